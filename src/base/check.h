@@ -8,7 +8,7 @@ namespace skidway {
 
 }  // namespace skidway
 
-#define SKIDWAY_CHECK(condition, invariant)                \
+#define SKIDWAY_CHECK(condition, invariant)               \
   (__builtin_expect(static_cast<bool>(condition), 1) != 0 \
-       ? static_cast<void>(0)                              \
+       ? static_cast<void>(0)                             \
        : ::skidway::check_failed(__FILE__, __LINE__, #condition, invariant))

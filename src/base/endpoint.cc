@@ -6,7 +6,8 @@ namespace skidway {
 
 Result<Endpoint> Endpoint::parse(std::string_view text) {
   const size_t colon = text.rfind(':');
-  if (colon == std::string_view::npos) return fail(Failure::invalid, "'{}' has no port: write host:port", text);
+  if (colon == std::string_view::npos)
+    return fail(Failure::invalid, "'{}' has no port: write host:port", text);
   Endpoint endpoint;
   const std::string_view port = text.substr(colon + 1);
   const auto [end, error] = std::from_chars(port.begin(), port.end(), endpoint.port);

@@ -20,8 +20,12 @@ struct Numbered {
 
   constexpr auto operator<=>(const Numbered&) const = default;
   constexpr bool known() const { return value >= 0; }
-  constexpr Numbered operator+(Number distance) const { return Numbered(static_cast<Number>(value + distance)); }
-  constexpr Numbered operator-(Number distance) const { return Numbered(static_cast<Number>(value - distance)); }
+  constexpr Numbered operator+(Number distance) const {
+    return Numbered(static_cast<Number>(value + distance));
+  }
+  constexpr Numbered operator-(Number distance) const {
+    return Numbered(static_cast<Number>(value - distance));
+  }
   constexpr Number operator-(Numbered other) const { return static_cast<Number>(value - other.value); }
   std::string to_string() const { return std::to_string(value); }
 

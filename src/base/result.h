@@ -40,9 +40,9 @@ std::unexpected<Error> fail(Failure kind, fmt::format_string<Args...> message, A
 }  // namespace skidway
 
 // Yields the value of a `Result`, or returns its error from the enclosing function. Not for coroutines.
-#define SKIDWAY_TRY(...)                                             \
-  ({                                                                 \
-    auto tried_ = (__VA_ARGS__);                                     \
+#define SKIDWAY_TRY(...)                                            \
+  ({                                                                \
+    auto tried_ = (__VA_ARGS__);                                    \
     if (!tried_) return std::unexpected(std::move(tried_).error()); \
-    *std::move(tried_);                                              \
+    *std::move(tried_);                                             \
   })

@@ -13,6 +13,8 @@ using Instant = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 
 using namespace std::chrono_literals;
 
-constexpr int64_t to_millis(Duration duration) { return std::chrono::duration_cast<Millis>(duration).count(); }
+constexpr int64_t to_millis(Duration duration) {
+  return std::chrono::duration_cast<Millis>(duration).count();
+}
 
 }  // namespace skidway

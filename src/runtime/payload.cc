@@ -32,8 +32,10 @@ Result<Bytes> Payload::gather() const {
       continue;
     }
     const FileSlice& slice = part.slice;
-    const size_t read = SKIDWAY_TRY(slice.file->read(slice.position, {buffer.extend(slice.size), slice.size}));
-    if (read != slice.size || slice.stale()) return fail(Failure::other, "the log was truncated under a read");
+    const size_t read =
+        SKIDWAY_TRY(slice.file->read(slice.position, {buffer.extend(slice.size), slice.size}));
+    if (read != slice.size || slice.stale())
+      return fail(Failure::other, "the log was truncated under a read");
   }
   return buffer.take();
 }

@@ -43,6 +43,8 @@ class Machine {
   Duration pool_delay = 2ms;
 
  private:
+  friend class World;
+
   World& world_;
   std::string host_;
   SimDisk disk_;
@@ -102,6 +104,9 @@ class World {
       result->emplace(co_await task);
     }
   }
+
+  // Advances to the next thing that happens; false if that is after `deadline`.
+  bool step(Instant deadline);
 
   runtime::Random random_;
   Instant now_{1h};
