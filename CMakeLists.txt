@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(skidway VERSION 0.1.0 LANGUAGES CXX)
+project(skidway LANGUAGES CXX)
 
 option(SKIDWAY_TESTS "Build the tests and the benchmark programs" OFF)
 option(SKIDWAY_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
