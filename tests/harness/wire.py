@@ -1,0 +1,118 @@
+"""A bare connection to a broker: no retries and no routing, so that a test sees each answer as it is."""
+
+import enum
+import socket
+from collections import deque
+from typing import Any
+
+from harness import batches, requests
+from harness.ports import HOST
+
+
+class Code(enum.IntEnum):
+    """The error codes of Kafka's protocol that tests expect."""
+
+    UNKNOWN_SERVER_ERROR = -1
+    NONE = 0
+    OFFSET_OUT_OF_RANGE = 1
+    CORRUPT_MESSAGE = 2
+    UNKNOWN_TOPIC_OR_PARTITION = 3
+    NOT_LEADER_OR_FOLLOWER = 6
+    REQUEST_TIMED_OUT = 7
+    MESSAGE_TOO_LARGE = 10
+    INVALID_TOPIC_EXCEPTION = 17
+    NOT_ENOUGH_REPLICAS = 19
+    INVALID_REQUIRED_ACKS = 21
+    UNSUPPORTED_VERSION = 35
+    TOPIC_ALREADY_EXISTS = 36
+    INVALID_PARTITIONS = 37
+    INVALID_REPLICATION_FACTOR = 38
+    INVALID_CONFIG = 40
+    OUT_OF_ORDER_SEQUENCE_NUMBER = 45
+    INVALID_PRODUCER_EPOCH = 47
+    INVALID_RECORD = 87
+
+
+def framed(body: bytes) -> bytes:
+    return len(body).to_bytes(4) + body
+
+
+class Connection:
+    def __init__(self, port: int, timeout: float = 45) -> None:
+        self.socket = socket.create_connection((HOST, port), timeout)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._correlation_id = 0
+        self._awaited: deque[Any] = deque()
+
+    def __enter__(self) -> "Connection":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.socket.close()
+
+    def frame(self, request: Any) -> bytes:
+        """The request's bytes, for the caller to send. Its response is awaited from now on."""
+        self._correlation_id += 1
+        request.with_header(self._correlation_id, "harness")
+        if request.expect_response():
+            self._awaited.append(request.header)
+        return bytes(request.encode(header=True, framed=True))
+
+    def send(self, *pipelined: Any) -> None:
+        self.socket.sendall(b"".join(map(self.frame, pipelined)))
+
+    def receive_frame(self) -> bytes:
+        return self._read(int.from_bytes(self._read(4)))
+
+    def receive(self) -> Any:
+        header = self._awaited.popleft()
+        frame = self.receive_frame()
+        assert int.from_bytes(frame[:4]) == header.correlation_id, "responses came out of order"
+        return header.get_response_class().decode(frame, header=True)
+
+    def call(self, request: Any) -> Any:
+        self.send(request)
+        return self.receive()
+
+    def is_closed_by_peer(self) -> bool:
+        """Waits for the next byte or for the end of the connection."""
+        try:
+            return self.socket.recv(1) == b""
+        except ConnectionResetError:
+            return True
+
+    def _read(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            part = self.socket.recv(min(size - len(data), 1 << 20))
+            if not part:
+                raise ConnectionError("the node closed the connection")
+            data += part
+        return bytes(data)
+
+    # Each of these concerns partition 0 and returns that partition's part of the response.
+
+    def produce(self, topic: str, records: bytes, **options: int) -> Any:
+        return self.call(requests.produce(topic, 0, records, **options)).responses[0].partition_responses[0]
+
+    def fetch(self, topic: str, offset: int, **options: int) -> Any:
+        return self.call(requests.fetch(topic, 0, offset, **options)).responses[0].partitions[0]
+
+    def list_offsets(self, topic: str, timestamp: int) -> Any:
+        return self.call(requests.list_offsets(topic, 0, timestamp)).topics[0].partitions[0]
+
+    def append(self, topic: str, *values: bytes) -> int:
+        """Writes one batch with acks=all, which must succeed, and returns its offset."""
+        answer = self.produce(topic, batches.batch(values))
+        assert answer.error_code == Code.NONE, answer
+        return int(answer.base_offset)
+
+    def read_values(self, topic: str) -> list[bytes]:
+        """All that is below the high watermark."""
+        values: list[bytes] = []
+        while True:
+            answer = self.fetch(topic, len(values))
+            assert answer.error_code == Code.NONE, answer
+            values += batches.values(answer.records)
+            if len(values) >= answer.high_watermark:
+                return values

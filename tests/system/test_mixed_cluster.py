@@ -1,0 +1,41 @@
+"""A skidway broker and a Kafka broker share a topic, under controllers of either kind."""
+
+import pytest
+
+from harness.node import Kind, Role
+
+
+@pytest.mark.parametrize("controllers", ["three of ours", "one of Kafka's"])
+def test_brokers_of_both_kinds_lead_in_turn(start_cluster, kind, controllers):
+    quorum = (
+        [(kind, Role.CONTROLLER)] * 3 if controllers == "three of ours" else [(Kind.KAFKA, Role.CONTROLLER)]
+    )
+    cluster = start_cluster([*quorum, (kind, Role.BROKER), (Kind.KAFKA, Role.BROKER)])
+    ours, kafkas = cluster.brokers
+    topic = cluster.create_topic("shared", replicas=[ours, kafkas], configs={"min.insync.replicas": 1})
+    written = []
+
+    def write_through(node):
+        assert cluster.leader(topic) is node
+        with cluster.connect_to_leader(topic) as leader:
+            for _ in range(20):
+                written.append(b"record %d through %s " % (len(written), node.kind.encode()) * 500)
+                assert leader.append(topic, written[-1]) == len(written) - 1
+            assert leader.read_values(topic) == written
+
+    write_through(ours)
+    for leaving, staying in ((ours, kafkas), (kafkas, ours)):
+        cluster.wait_for_isr(topic, cluster.brokers)
+        leaving.stop()
+        write_through(staying)
+        cluster.restart(leaving)
+        cluster.wait_for_isr(topic, cluster.brokers)
+        write_through(staying)
+
+    cluster.wait_for_isr(topic, cluster.brokers)
+    for node in cluster.brokers:
+        node.stop()
+    ours_log, kafkas_log = (
+        (node.data / f"{topic}-0" / f"{0:020}.log").read_bytes() for node in cluster.brokers
+    )
+    assert ours_log == kafkas_log
