@@ -1,0 +1,102 @@
+# The front door to CMake, the tests and the tools. Each target first installs what it needs.
+#
+#   make run        a three-node cluster on localhost:9092     ARGS="--nodes 1"
+#   make build      build/skidway, optimised
+#   make test       unit, simulation and system tests          ARGS="-k pipeline" goes to pytest
+#   make lint       formatters' checks, clang-tidy, mypy       FILES="src/log/log.cc" limits the C++
+#   make format     rewrites the sources in the project's style
+#   make sanitize   the tests under the address and undefined-behaviour sanitizers
+#   make bench      measures skidway beside Kafka              ROWS="produce small" ARGS=--quick
+#   make install    into $(DESTDIR)$(PREFIX)/bin
+#   make clean      removes the build folders
+
+PREFIX ?= /usr/local
+
+BUILD_PACKAGES := g++ cmake ninja-build ccache mold python3 libabsl-dev libcli11-dev libdeflate-dev \
+  libfmt-dev libisal-dev liblz4-dev libmimalloc-dev libsnappy-dev libspdlog-dev libzstd-dev \
+  nlohmann-json3-dev
+TEST_BUILD_PACKAGES := libgtest-dev libgmock-dev librapidcheck-dev librdkafka-dev
+LINT_PACKAGES := clang-format-19 clang-tidy-19
+
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/skidway
+VENV := $(CACHE)/venv-$(shell sha256sum tests/requirements.txt | cut -c1-12)
+JARS := $(CACHE)/kafka-$(shell sed -n 's|.*<kafka.version>\(.*\)<.*|\1|p' tests/reference/pom.xml)
+FILES ?= $(shell find src tests bench -name '*.cc' -o -name '*.h')
+
+INSTALL_PACKAGES := tools/install_packages.sh
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell nproc)
+
+.PHONY: build run test lint format sanitize bench install clean
+.PHONY: build-packages configure-tests test-tools lint-tools
+# Ninja does the work in parallel; two of these steps at once would fight over apt or the build folder.
+.NOTPARALLEL:
+
+build: build-packages
+	$(CONFIGURE) -B build -DCMAKE_BUILD_TYPE=Release
+	cmake --build build --target skidway
+
+run: build
+	build/skidway dev $(ARGS)
+
+test: configure-tests test-tools
+	cmake --build build
+	$(CTEST) --test-dir build
+	$(VENV)/bin/pytest $(ARGS)
+
+lint: configure-tests lint-tools
+	@echo clang-format-19 --dry-run
+	@clang-format-19 --dry-run --Werror $(FILES)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	@$(VENV)/bin/python tools/tidy.py --build build --cache $(CACHE)/tidy $(FILES)
+
+format: lint-tools
+	@clang-format-19 -i $(FILES)
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+sanitize: test-tools
+	@$(INSTALL_PACKAGES) $(BUILD_PACKAGES) $(TEST_BUILD_PACKAGES)
+	$(CONFIGURE) -B build-sanitize -DCMAKE_BUILD_TYPE=Debug -DSKIDWAY_TESTS=ON -DSKIDWAY_SANITIZE=ON
+	cmake --build build-sanitize
+	$(CTEST) --test-dir build-sanitize
+	SKIDWAY_BINARY=build-sanitize/skidway $(VENV)/bin/pytest $(ARGS)
+
+bench: configure-tests test-tools
+	cmake --build build --target skidway bench_load bench_floor
+	PYTHONPATH=tests $(VENV)/bin/python bench/run.py $(ARGS) $(ROWS)
+
+install: build
+	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build build-sanitize
+
+build-packages:
+	@$(INSTALL_PACKAGES) $(BUILD_PACKAGES)
+
+configure-tests:
+	@$(INSTALL_PACKAGES) $(BUILD_PACKAGES) $(TEST_BUILD_PACKAGES)
+	$(CONFIGURE) -B build -DCMAKE_BUILD_TYPE=Release -DSKIDWAY_TESTS=ON
+
+test-tools: $(VENV)/complete $(JARS)
+	@$(INSTALL_PACKAGES) kcat default-jre-headless
+
+lint-tools: $(VENV)/complete
+	@$(INSTALL_PACKAGES) $(LINT_PACKAGES)
+
+$(VENV)/complete:
+	@$(INSTALL_PACKAGES) python3-venv
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/requirements.txt
+	touch $@
+
+# The folder gets its name only once it is whole.
+$(JARS):
+	@$(INSTALL_PACKAGES) default-jre-headless maven
+	mkdir -p $@.partial
+	cp tests/reference/pom.xml $@.partial
+	mvn --batch-mode --quiet -f $@.partial/pom.xml dependency:copy-dependencies -DoutputDirectory=$@.partial
+	mv $@.partial $@
