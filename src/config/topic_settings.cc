@@ -1,0 +1,78 @@
+#include "config/topic_settings.h"
+
+#include "config/table.h"
+
+namespace skidway::config {
+
+Resolution resolve_for_topic(const Setting& setting, const Properties& topic, const BrokerLayers& broker) {
+  Resolution resolution;
+  const auto offer = [&](const Setting& row, std::string_view key, std::string_view text, Source source) {
+    Result<Value> value = row.parse(key, text);
+    if (!value) return;
+    resolution.places.push_back({std::string(key), value->text, source});
+    if (resolution.value) return;
+    if (row.topic_units != 1) {
+      value->number = value->number < 0 ? -1 : value->number * row.topic_units;
+      value->text = std::to_string(value->number);
+    }
+    resolution.value = std::move(*value);
+  };
+  const auto look_in = [&](const Properties& layer, const Setting& row, std::string_view key, Source source) {
+    if (layer.empty() || key.empty()) return;
+    if (const auto entry = layer.find(std::string(key)); entry != layer.end()) {
+      offer(row, key, entry->second, source);
+    }
+  };
+
+  const std::vector<const Setting*> rows = synonyms_of(setting);
+  look_in(topic, setting, setting.topic_key, Source::topic);
+  for (const Setting* row : rows) look_in(broker.dynamic_broker, *row, row->key, Source::dynamic_broker);
+  for (const Setting* row : rows) look_in(broker.cluster_default, *row, row->key, Source::cluster_default);
+  for (const Setting* row : rows) look_in(broker.file, *row, row->key, Source::file);
+  for (const Setting* row : rows) {
+    if (row->default_value) offer(*row, row->key, *row->default_value, Source::default_value);
+  }
+  std::erase_if(resolution.places, [](const Synonym& place) { return place.name.empty(); });
+  return resolution;
+}
+
+TopicSettings TopicSettings::resolve(const Properties& topic, const BrokerLayers& broker) {
+  TopicSettings settings;
+  for (const Setting& setting : table()) {
+    if (setting.store_for_topic == nullptr) continue;
+    setting.store_for_topic(settings, resolve_for_topic(setting, topic, broker).value.value());
+  }
+  const Value policy = resolve_for_topic(*find_topic_setting("cleanup.policy"), topic, broker).value.value();
+  settings.cleanup_delete = policy.text.contains("delete");
+  settings.cleanup_compact = policy.text.contains("compact");
+  return settings;
+}
+
+TopicSettings TopicSettings::resolve(const Properties& topic) {
+  const Properties nothing;
+  return resolve(topic, {nothing, nothing, nothing});
+}
+
+Result<> validate_topic_settings(const Properties& topic) {
+  int64_t shortest_lag_ms = 0;
+  int64_t longest_lag_ms = INT64_MAX;
+  for (const auto& [key, text] : topic) {
+    const Setting* setting = find_topic_setting(key);
+    if (setting == nullptr) {
+      const Setting* of_broker = find_setting(key);
+      const bool has_topic_key = of_broker != nullptr && !of_broker->topic_key.empty();
+      return fail(Failure::invalid, "{} is not a topic setting: did you mean {}?", key.substr(0, 200),
+                  has_topic_key ? of_broker->topic_key : nearest_key(key, &Setting::topic_key));
+    }
+    const Value value = SKIDWAY_TRY(setting->parse(key, text));
+    if (key == "min.compaction.lag.ms") shortest_lag_ms = value.number;
+    if (key == "max.compaction.lag.ms") longest_lag_ms = value.number;
+  }
+  if (shortest_lag_ms > longest_lag_ms) {
+    return fail(Failure::invalid, "min.compaction.lag.ms={} is above max.compaction.lag.ms={}: lower it",
+                shortest_lag_ms, longest_lag_ms);
+  }
+  return {};
+}
+
+}  // namespace skidway::config
