@@ -1,0 +1,44 @@
+// The quorum's own files in __cluster_metadata-0, beside the log's. These calls block, and those that write
+// sync.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "raft/records.h"
+#include "runtime/disk.h"
+
+namespace skidway::raft {
+
+constexpr std::string_view metadata_topic = "__cluster_metadata";
+constexpr Uuid metadata_topic_id{0, 1};
+
+class Files {
+ public:
+  Files(runtime::Disk& disk, const std::string& log_directory)
+      : disk_(&disk), folder_(fmt::format("{}/{}-0", log_directory, metadata_topic)) {}
+
+  const std::string& folder() const { return folder_; }
+
+  // quorum-state, in Kafka's JSON. A missing file has promised nothing.
+  Result<Promise> read_promise() const;
+  Result<> write_promise(const Promise& promise, const Membership& membership) const;
+
+  // The mark of a node that may have voted with a disk that it no longer has.
+  bool has_lost_promises() const;
+  Result<> set_lost_promises(bool lost) const;
+
+  // The snapshot that ends at offset 0 is the zero checkpoint, which holds what formatting decided.
+  std::string snapshot_path(LogEnd id) const;
+  Result<std::optional<LogEnd>> newest_snapshot() const;
+  Result<SnapshotContents> read_snapshot(LogEnd id) const;
+  Result<> write_snapshot(LogEnd id, const Bytes& file) const;
+  Result<> remove_snapshots_before(LogEnd id) const;
+
+ private:
+  runtime::Disk* disk_;
+  std::string folder_;
+};
+
+}  // namespace skidway::raft
