@@ -1,0 +1,157 @@
+#include "broker/apis.h"
+
+#include <algorithm>
+#include <array>
+
+#include "broker/control_plane.h"
+#include "broker/controller_link.h"
+#include "broker/handlers.h"
+#include "controller/controller.h"
+#include "protocol/messages/allocate_producer_ids_request.h"
+#include "protocol/messages/alter_partition_request.h"
+#include "protocol/messages/api_versions_request.h"
+#include "protocol/messages/assign_replicas_to_dirs_request.h"
+#include "protocol/messages/begin_quorum_epoch_request.h"
+#include "protocol/messages/broker_heartbeat_request.h"
+#include "protocol/messages/broker_registration_request.h"
+#include "protocol/messages/controller_registration_request.h"
+#include "protocol/messages/create_partitions_request.h"
+#include "protocol/messages/create_topics_request.h"
+#include "protocol/messages/delete_topics_request.h"
+#include "protocol/messages/describe_cluster_request.h"
+#include "protocol/messages/describe_configs_request.h"
+#include "protocol/messages/describe_groups_request.h"
+#include "protocol/messages/describe_quorum_request.h"
+#include "protocol/messages/describe_topic_partitions_request.h"
+#include "protocol/messages/elect_leaders_request.h"
+#include "protocol/messages/end_quorum_epoch_request.h"
+#include "protocol/messages/envelope_request.h"
+#include "protocol/messages/fetch_request.h"
+#include "protocol/messages/fetch_snapshot_request.h"
+#include "protocol/messages/find_coordinator_request.h"
+#include "protocol/messages/found_cluster_request.h"
+#include "protocol/messages/heartbeat_request.h"
+#include "protocol/messages/init_producer_id_request.h"
+#include "protocol/messages/join_group_request.h"
+#include "protocol/messages/leave_group_request.h"
+#include "protocol/messages/list_groups_request.h"
+#include "protocol/messages/list_offsets_request.h"
+#include "protocol/messages/list_partition_reassignments_request.h"
+#include "protocol/messages/metadata_request.h"
+#include "protocol/messages/offset_commit_request.h"
+#include "protocol/messages/offset_fetch_request.h"
+#include "protocol/messages/offset_for_leader_epoch_request.h"
+#include "protocol/messages/produce_request.h"
+#include "protocol/messages/sync_group_request.h"
+#include "protocol/messages/update_raft_voter_request.h"
+#include "protocol/messages/vote_request.h"
+
+namespace skidway::broker {
+namespace {
+
+enum class By : uint8_t { nobody, handler, forwarding, quorum, controller };
+
+template <class Request, By by, class Server>
+void serve(Server& server, rpc::Request raw) {
+  // ApiVersions answers a version that it lacks, and whose fields it therefore cannot read.
+  Result<Request> request =
+      raw.version() > Request::max_version ? Request() : protocol::decode<Request>(raw.body, raw.version());
+  if (!request) return raw.reply(rpc::Reply::refuse(std::move(request.error().message)));
+  Exchange<Request> exchange{std::move(*request), std::move(raw)};
+  if constexpr (by == By::handler) {
+    handle(server, std::move(exchange));
+  } else if constexpr (by == By::forwarding) {
+    server.controller().forward(server.loop(), std::move(exchange.raw));
+  } else if constexpr (by == By::quorum) {
+    server.quorum.handle(std::move(exchange.request), exchange.version(), exchange.take_reply());
+  } else {
+    server.controller.handle(std::move(exchange.request), exchange.version(), exchange.take_reply());
+  }
+}
+
+template <class Request, By on_broker, By on_controller>
+constexpr Api row() {
+  Api api{Request::api_key, Request::min_version,       Request::max_version, nullptr,
+          nullptr,          on_broker == By::forwarding};
+  if constexpr (on_broker != By::nobody) api.on_broker = serve<Request, on_broker, Broker>;
+  if constexpr (on_controller != By::nobody) api.on_controller = serve<Request, on_controller, ControlPlane>;
+  return api;
+}
+
+// The request, who serves it on a broker's listener, and who on a controller's.
+constexpr std::array table{
+    row<protocol::ProduceRequest, By::handler, By::nobody>(),
+    row<protocol::FetchRequest, By::handler, By::quorum>(),
+    row<protocol::ListOffsetsRequest, By::handler, By::nobody>(),
+    row<protocol::MetadataRequest, By::handler, By::nobody>(),
+    row<protocol::OffsetCommitRequest, By::handler, By::nobody>(),
+    row<protocol::OffsetFetchRequest, By::handler, By::nobody>(),
+    row<protocol::FindCoordinatorRequest, By::handler, By::nobody>(),
+    row<protocol::JoinGroupRequest, By::handler, By::nobody>(),
+    row<protocol::HeartbeatRequest, By::handler, By::nobody>(),
+    row<protocol::LeaveGroupRequest, By::handler, By::nobody>(),
+    row<protocol::SyncGroupRequest, By::handler, By::nobody>(),
+    row<protocol::DescribeGroupsRequest, By::handler, By::nobody>(),
+    row<protocol::ListGroupsRequest, By::handler, By::nobody>(),
+    row<protocol::ApiVersionsRequest, By::handler, By::handler>(),
+    row<protocol::CreateTopicsRequest, By::forwarding, By::controller>(),
+    row<protocol::DeleteTopicsRequest, By::forwarding, By::controller>(),
+    row<protocol::InitProducerIdRequest, By::handler, By::nobody>(),
+    row<protocol::OffsetForLeaderEpochRequest, By::handler, By::nobody>(),
+    row<protocol::DescribeConfigsRequest, By::handler, By::nobody>(),
+    row<protocol::CreatePartitionsRequest, By::forwarding, By::controller>(),
+    row<protocol::ElectLeadersRequest, By::forwarding, By::controller>(),
+    row<protocol::ListPartitionReassignmentsRequest, By::forwarding, By::controller>(),
+    row<protocol::VoteRequest, By::nobody, By::quorum>(),
+    row<protocol::BeginQuorumEpochRequest, By::nobody, By::quorum>(),
+    row<protocol::EndQuorumEpochRequest, By::nobody, By::quorum>(),
+    row<protocol::DescribeQuorumRequest, By::forwarding, By::quorum>(),
+    row<protocol::AlterPartitionRequest, By::nobody, By::controller>(),
+    row<protocol::EnvelopeRequest, By::nobody, By::handler>(),
+    row<protocol::FetchSnapshotRequest, By::nobody, By::quorum>(),
+    row<protocol::DescribeClusterRequest, By::handler, By::handler>(),
+    row<protocol::BrokerRegistrationRequest, By::nobody, By::controller>(),
+    row<protocol::BrokerHeartbeatRequest, By::nobody, By::controller>(),
+    row<protocol::AllocateProducerIdsRequest, By::nobody, By::controller>(),
+    row<protocol::ControllerRegistrationRequest, By::nobody, By::controller>(),
+    row<protocol::AssignReplicasToDirsRequest, By::nobody, By::controller>(),
+    row<protocol::DescribeTopicPartitionsRequest, By::handler, By::nobody>(),
+    row<protocol::UpdateRaftVoterRequest, By::nobody, By::quorum>(),
+    row<protocol::FoundClusterRequest, By::nobody, By::handler>(),
+};
+
+template <class Server>
+void dispatch_to(Server& server, void (*Api::*column)(Server&, rpc::Request), std::string_view listener,
+                 rpc::Request request) {
+  const Api* api = find_api(request.api_key());
+  if (api == nullptr || api->*column == nullptr) {
+    return request.reply(rpc::Reply::refuse(
+        fmt::format("it sent a request with API key {} ({}), which {} listener does not serve",
+                    request.header.request_api_key, api_name(request.api_key()), listener)));
+  }
+  if (!api->serves(request.version()) && api->key != protocol::ApiKey::api_versions) {
+    return request.reply(rpc::Reply::refuse(
+        fmt::format("it sent version {} of {}, and only {} to {} are served", request.version(),
+                    api_name(api->key), api->min_version, api->max_version)));
+  }
+  (api->*column)(server, std::move(request));
+}
+
+}  // namespace
+
+std::span<const Api> apis() { return table; }
+
+const Api* find_api(protocol::ApiKey key) {
+  const auto* found = std::ranges::find(table, key, &Api::key);
+  return found == table.end() ? nullptr : found;
+}
+
+void dispatch(Broker& broker, rpc::Request request) {
+  dispatch_to(broker, &Api::on_broker, "a broker's", std::move(request));
+}
+
+void dispatch(ControlPlane& plane, rpc::Request request) {
+  dispatch_to(plane, &Api::on_controller, "a controller's", std::move(request));
+}
+
+}  // namespace skidway::broker

@@ -1,0 +1,21 @@
+#include "broker/broker.h"
+
+#include "coordinator/group/groups.h"
+#include "replication/fetch_sessions.h"
+
+namespace skidway::broker {
+
+Broker::Broker(runtime::Loop& loop, BrokerNode& node, replication::ReplicaSet::Setup setup)
+    : node_(node),
+      number_(setup.loop_number),
+      replicas_(loop, node.settings, std::move(setup)),
+      fetch_sessions_(
+          std::make_unique<replication::FetchSessions>(replicas_, node.replica_sets, node.settings)),
+      groups_(std::make_unique<coordinator::Groups>(replicas_, node.settings)) {
+  node.brokers[number_] = this;
+  node.replica_sets[number_] = &replicas_;
+}
+
+Broker::~Broker() = default;
+
+}  // namespace skidway::broker

@@ -1,0 +1,52 @@
+// The handlers of the broker's listeners, each in its file under handlers/. They run on the loop of the
+// request's connection.
+#pragma once
+
+#include "broker/broker.h"
+#include "broker/exchange.h"
+
+namespace skidway::protocol {
+struct ApiVersionsRequest;
+struct DescribeClusterRequest;
+struct DescribeConfigsRequest;
+struct DescribeGroupsRequest;
+struct DescribeTopicPartitionsRequest;
+struct FetchRequest;
+struct FindCoordinatorRequest;
+struct HeartbeatRequest;
+struct InitProducerIdRequest;
+struct JoinGroupRequest;
+struct LeaveGroupRequest;
+struct ListGroupsRequest;
+struct ListOffsetsRequest;
+struct MetadataRequest;
+struct OffsetCommitRequest;
+struct OffsetFetchRequest;
+struct OffsetForLeaderEpochRequest;
+struct ProduceRequest;
+struct SyncGroupRequest;
+}  // namespace skidway::protocol
+
+namespace skidway::broker {
+
+void handle(Broker& broker, Exchange<protocol::ApiVersionsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DescribeClusterRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DescribeConfigsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DescribeGroupsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DescribeTopicPartitionsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::FetchRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::FindCoordinatorRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::HeartbeatRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::InitProducerIdRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::JoinGroupRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::LeaveGroupRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::ListGroupsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::ListOffsetsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::MetadataRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::OffsetCommitRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::OffsetFetchRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::OffsetForLeaderEpochRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::ProduceRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::SyncGroupRequest> exchange);
+
+}  // namespace skidway::broker

@@ -1,0 +1,108 @@
+#include <set>
+
+#include "broker/handlers.h"
+#include "broker/partition_queries.h"
+#include "protocol/messages/list_offsets_request.h"
+
+namespace skidway::broker {
+namespace {
+
+using protocol::ListOffsetsRequest;
+using replication::Partition;
+using Answer = protocol::ListOffsetsResponse::ListOffsetsPartitionResponse;
+
+// Negative timestamps are questions.
+constexpr int64_t latest = -1;
+constexpr int64_t earliest = -2;
+constexpr int64_t largest_timestamp = -3;
+constexpr int64_t earliest_local = -4;
+constexpr int64_t latest_tiered = -5;
+constexpr int64_t earliest_pending_upload = -6;
+
+bool version_may_ask(int64_t timestamp, int16_t version) {
+  switch (timestamp) {
+    case largest_timestamp:
+      return version >= 7;
+    case earliest_local:
+      return version >= 8;
+    case latest_tiered:
+      return version >= 9;
+    case earliest_pending_upload:
+      return version >= 11;
+    default:
+      return timestamp >= earliest;
+  }
+}
+
+struct Query {
+  ErrorCode operator()(Partition& partition, Answer& answer) const {
+    const ErrorCode error =
+        partition.check_leader(current_leader_epoch, asker == replication::Reader::debugging);
+    if (error != ErrorCode::none) return error;
+    if (!version_may_ask(timestamp, version)) return ErrorCode::unsupported_version;
+    const bool consumer = asker == NodeId();
+    const Offset end = consumer ? partition.high_watermark() : partition.log().end_offset();
+    const Result<std::optional<log::TimestampedOffset>> found = find(partition, end);
+    if (!found) return ErrorCode::kafka_storage_error;
+
+    const bool visible = *found && (timestamp == latest || (*found)->offset < end || asks_for_start());
+    // The last leader may have shown more than this one can yet, and an answer must never go back.
+    if (consumer && end < partition.epoch_start_offset() && (timestamp == latest || !visible)) {
+      return version >= 5 ? ErrorCode::offset_not_available : ErrorCode::leader_not_available;
+    }
+    if (!visible) return ErrorCode::none;
+    answer.timestamp = (*found)->timestamp_ms;
+    answer.offset = (*found)->offset;
+    answer.leader_epoch = (*found)->epoch;
+    answer.old_style_offsets = {answer.offset};
+    return ErrorCode::none;
+  }
+
+  bool asks_for_start() const { return timestamp == earliest || timestamp == earliest_local; }
+
+  Result<std::optional<log::TimestampedOffset>> find(Partition& partition, Offset end) const {
+    log::Log& log = partition.log();
+    if (timestamp == latest) return log::TimestampedOffset{-1, end, partition.leader_epoch()};
+    if (asks_for_start())
+      return log::TimestampedOffset{-1, log.start_offset(), log.epoch_of(log.start_offset())};
+    if (timestamp == largest_timestamp) return log.find_largest_timestamp();
+    if (timestamp >= 0) return log.find_timestamp(timestamp);
+    return std::nullopt;  // Nothing is tiered.
+  }
+
+  NodeId asker;
+  LeaderEpoch current_leader_epoch;
+  int64_t timestamp;
+  int16_t version;
+};
+
+}  // namespace
+
+void handle(Broker& broker, Exchange<ListOffsetsRequest> exchange) {
+  const auto gathering = std::make_shared<Gathering<ListOffsetsRequest>>(std::move(exchange));
+  const ListOffsetsRequest& request = gathering->exchange.request;
+  std::set<std::pair<std::string_view, int32_t>> asked, repeated;
+  for (const auto& topic : request.topics) {
+    for (const auto& partition : topic.partitions) {
+      const std::pair<std::string_view, int32_t> name(topic.name, partition.partition_index);
+      if (!asked.insert(name).second) repeated.insert(name);
+    }
+  }
+  gathering->response.topics.reserve(request.topics.size());
+  for (const auto& topic : request.topics) {
+    gathering->response.topics.push_back({topic.name});
+    std::vector<Answer>& answers = gathering->response.topics.back().partitions;
+    answers.reserve(topic.partitions.size());
+    for (const auto& partition : topic.partitions) {
+      const int32_t index = partition.partition_index;
+      answers.push_back({index, ErrorCode::invalid_request});
+      if (repeated.contains({topic.name, index})) continue;
+      const Query query{request.replica_id, partition.current_leader_epoch, partition.timestamp,
+                        gathering->exchange.version()};
+      query_partition(broker, gathering, {topic.name, index}, &answers.back(), query);
+    }
+  }
+  gathering->arrived();
+}
+
+}  // namespace skidway::broker

@@ -1,0 +1,107 @@
+#include <set>
+
+#include "broker/auto_creation.h"
+#include "broker/cluster_view.h"
+#include "broker/handlers.h"
+#include "protocol/messages/metadata_request.h"
+
+namespace skidway::broker {
+namespace {
+
+using protocol::MetadataRequest;
+using protocol::MetadataResponse;
+using TopicAnswer = MetadataResponse::MetadataResponseTopic;
+
+constexpr int16_t first_version_with_topic_ids = 12;
+// As many as one request may have created, so that the rest wait for the client's next.
+constexpr size_t most_creations = 100;
+
+TopicAnswer describe(const Broker& broker, const ClusterView& cluster, const metadata::Topic& topic) {
+  TopicAnswer answer{.name = topic.name, .topic_id = topic.id, .is_internal = is_internal_topic(topic.name)};
+  answer.partitions.reserve(topic.partitions.size());
+  for (const auto& [index, partition] : topic.partitions) {
+    auto& described = answer.partitions.emplace_back();
+    cluster.describe(partition, index, described);
+    if (described.leader_id.known()) continue;
+    const metadata::Broker* leader = broker.image().broker(partition.leader);
+    described.error_code = leader != nullptr && !leader->fenced ? ErrorCode::listener_not_found
+                                                                : ErrorCode::leader_not_available;
+  }
+  return answer;
+}
+
+ErrorCode why_missing(const std::string& name, const ControllerLink::Creations& creations) {
+  if (!metadata::check_topic_name(name)) return ErrorCode::invalid_topic_exception;
+  const auto creation = creations.find(name);
+  if (creation == creations.end()) return ErrorCode::unknown_topic_or_partition;
+  const bool under_way = creation->second == ErrorCode::none ||
+                         creation->second == ErrorCode::topic_already_exists ||
+                         creation->second == ErrorCode::request_timed_out;
+  return under_way ? ErrorCode::leader_not_available : creation->second;
+}
+
+void answer(const Broker& broker, Exchange<MetadataRequest>& exchange,
+            const ControllerLink::Creations& creations) {
+  const MetadataRequest& request = exchange.request;
+  const metadata::Image& image = broker.image();
+  const ClusterView cluster(broker, exchange.peer());
+  MetadataResponse response{.cluster_id = broker.cluster_id(),
+                            .controller_id = cluster.stand_in_for_controller()};
+  for (const BrokerAddress& address : cluster.brokers()) {
+    response.brokers.push_back(address.as<MetadataResponse::MetadataResponseBroker>());
+  }
+  if (!request.topics || (request.topics->empty() && exchange.version() == 0)) {
+    for (const auto& [name, topic] : image.topics)
+      response.topics.push_back(describe(broker, cluster, topic));
+  } else {
+    // A name that is repeated is answered once, so a small request cannot ask for a huge response.
+    std::set<const metadata::Topic*> described;
+    for (const auto& asked : *request.topics) {
+      const bool by_id = !asked.topic_id.is_zero();
+      const std::string name = asked.name.value_or("");
+      if (const metadata::Topic* topic = by_id ? image.topic(asked.topic_id) : image.topic(name)) {
+        if (described.insert(topic).second) response.topics.push_back(describe(broker, cluster, *topic));
+      } else if (by_id) {
+        response.topics.push_back({ErrorCode::unknown_topic_id, std::nullopt, asked.topic_id});
+      } else {
+        response.topics.push_back({why_missing(name, creations), name, {}, is_internal_topic(name)});
+      }
+    }
+  }
+  if (request.include_cluster_authorized_operations)
+    response.cluster_authorized_operations = all_cluster_operations;
+  for (TopicAnswer& topic : response.topics) {
+    if (request.include_topic_authorized_operations) topic.topic_authorized_operations = all_topic_operations;
+  }
+  exchange.reply(response);
+}
+
+std::vector<std::string> topics_to_create(const Broker& broker, const MetadataRequest& request) {
+  if (!request.topics || !request.allow_auto_topic_creation || !broker.settings().auto_create_topics_enable)
+    return {};
+  std::set<std::string> names;
+  for (const auto& asked : *request.topics) {
+    if (!asked.name || !asked.topic_id.is_zero() || broker.image().topic(*asked.name) != nullptr) continue;
+    const bool ours_to_create = !is_internal_topic(*asked.name) || *asked.name == offsets_topic;
+    if (ours_to_create && metadata::check_topic_name(*asked.name) && names.size() < most_creations)
+      names.insert(*asked.name);
+  }
+  return {names.begin(), names.end()};
+}
+
+}  // namespace
+
+void handle(Broker& broker, Exchange<MetadataRequest> exchange) {
+  if (exchange.request.topics && exchange.version() < first_version_with_topic_ids) {
+    for (auto& asked : *exchange.request.topics) asked.topic_id = {};
+  }
+  const std::vector<std::string> missing = topics_to_create(broker, exchange.request);
+  if (missing.empty()) return answer(broker, exchange, {});
+  create_missing_topics(
+      broker, missing,
+      [&broker, exchange = std::move(exchange)](const ControllerLink::Creations& creations) mutable {
+        answer(broker, exchange, creations);
+      });
+}
+
+}  // namespace skidway::broker

@@ -1,0 +1,145 @@
+#include "broker/cluster_view.h"
+#include "broker/handlers.h"
+#include "protocol/messages/produce_request.h"
+#include "protocol/record_batch.h"
+
+namespace skidway::broker {
+namespace {
+
+using protocol::ProduceRequest;
+using replication::Acks;
+using PartitionResponse = protocol::ProduceResponse::PartitionProduceResponse;
+
+constexpr int16_t first_version_with_batches = 3;
+constexpr int16_t first_version_with_zstd = 7;
+constexpr int16_t first_version_with_topic_ids = 13;
+
+// One partition's share of a request, on its way to that partition's loop.
+struct Append {
+  TopicPartition name;
+  Uuid topic_id;
+  Bytes records;
+  Acks acks;
+  Duration timeout;
+  int16_t version;
+};
+
+PartitionResponse refusal(ErrorCode code, std::optional<std::string> message = {}) {
+  return {.error_code = code, .base_offset = Offset(), .error_message = std::move(message)};
+}
+
+protocol::BatchRules rules_for(const config::TopicSettings& topic, int64_t now_ms, int16_t version) {
+  return {
+      .now_ms = now_ms,
+      .max_batch_bytes = static_cast<size_t>(topic.max_message_bytes),
+      .max_decompressed_bytes = static_cast<size_t>(topic.max_decompressed_message_bytes),
+      .require_keys = topic.cleanup_compact,
+      .log_append_time = topic.message_timestamp_type == config::TimestampType::log_append_time,
+      .timestamp_before_max_ms = topic.message_timestamp_before_max_ms,
+      .timestamp_after_max_ms = topic.message_timestamp_after_max_ms,
+      .compression = topic.compression_type == config::CompressionType::producer
+                         ? std::nullopt
+                         : std::optional(static_cast<protocol::Compression>(topic.compression_type)),
+      .zstd_allowed = version >= first_version_with_zstd,
+  };
+}
+
+void append_here(Broker& home, Append append, runtime::Callback<PartitionResponse> done) {
+  const auto& [topic, index] = append.name;
+  replication::Partition* partition = home.replicas().find(topic, index);
+  if (partition == nullptr) return done(refusal(home.replicas().absence(topic, index)));
+  if (!append.topic_id.is_zero() && append.topic_id != partition->topic_id()) {
+    return done(refusal(ErrorCode::unknown_topic_id));
+  }
+  if (!partition->is_leader()) return done(refusal(ErrorCode::not_leader_or_follower));
+
+  const protocol::BatchRules rules =
+      rules_for(partition->settings(), home.loop().wall_time_ms(), append.version);
+  Result<Bytes, protocol::Rejection> batch = home.validator().validate(std::move(append.records), rules);
+  if (!batch) {
+    PartitionResponse response = refusal(batch.error().code, std::move(batch.error().message));
+    for (auto& [record, message] : batch.error().records)
+      response.record_errors.push_back({record, std::move(message)});
+    return done(std::move(response));
+  }
+  // No coordinator would ever end its transaction.
+  if (protocol::BatchView(batch->span()).is_transactional()) {
+    return done(refusal(ErrorCode::invalid_txn_state, "This broker does not support transactions."));
+  }
+  const int64_t append_time_ms = rules.log_append_time ? rules.now_ms : -1;
+  partition->append(
+      std::move(*batch), append.acks, append.timeout,
+      [append_time_ms, done = std::move(done)](const replication::AppendOutcome& outcome) mutable {
+        done({.error_code = outcome.error,
+              .base_offset = outcome.first_offset,
+              .log_append_time_ms = append_time_ms,
+              .log_start_offset = outcome.log_start_offset});
+      });
+}
+
+// What can be refused without looking at the partition.
+ErrorCode check_topic(const Exchange<ProduceRequest>& exchange, std::string_view name) {
+  const int16_t acks = exchange.request.acks;
+  if (exchange.version() < first_version_with_batches) return ErrorCode::unsupported_version;
+  if (acks < -1 || acks > 1) return ErrorCode::invalid_required_acks;
+  if (name.empty() && exchange.version() >= first_version_with_topic_ids) return ErrorCode::unknown_topic_id;
+  return is_internal_topic(name) ? ErrorCode::invalid_topic_exception : ErrorCode::none;
+}
+
+void arrived(const Broker& broker, Gathering<ProduceRequest>& gathering) {
+  if (!gathering.complete_with_this()) return;
+  auto& [exchange, response, awaited] = gathering;
+  const bool silent = exchange.request.acks == 0;
+  for (auto& topic : response.responses) {
+    for (PartitionResponse& partition : topic.partition_responses) {
+      if (partition.error_code == ErrorCode::none) continue;
+      // Closing is the only way to tell this producer to look at the metadata again.
+      if (silent) return exchange.raw.reply(rpc::Reply::close("a request with acks=0 failed"));
+      ClusterView(broker, exchange.peer())
+          .add_leader_hint(partition.error_code, topic.name, partition.index, partition.current_leader,
+                           response.node_endpoints);
+    }
+  }
+  silent ? exchange.raw.reply(rpc::Reply::nothing()) : exchange.reply(response);
+}
+
+}  // namespace
+
+void handle(Broker& broker, Exchange<ProduceRequest> exchange) {
+  const auto gathering = std::make_shared<Gathering<ProduceRequest>>(std::move(exchange));
+  ProduceRequest& request = gathering->exchange.request;
+  const int16_t version = gathering->exchange.version();
+  const Acks acks = request.acks == 0 ? Acks::none : request.acks == 1 ? Acks::leader : Acks::all;
+  // Sized beforehand, since the answers are written through pointers.
+  gathering->response.responses.reserve(request.topic_data.size());
+  for (auto& topic : request.topic_data) {
+    if (version >= first_version_with_topic_ids) {
+      if (const metadata::Topic* known = broker.image().topic(topic.topic_id)) topic.name = known->name;
+    }
+    const ErrorCode error = check_topic(gathering->exchange, topic.name);
+    gathering->response.responses.push_back({topic.name, topic.topic_id});
+    std::vector<PartitionResponse>& answers = gathering->response.responses.back().partition_responses;
+    answers.reserve(topic.partition_data.size());
+    for (auto& data : topic.partition_data) {
+      PartitionResponse* answer = &answers.emplace_back(refusal(error));
+      answer->index = data.index;
+      if (error != ErrorCode::none) continue;
+      Append append{{topic.name, data.index},   topic.topic_id, *data.records.gather(), acks,
+                    Millis(request.timeout_ms), version};
+      gathering->expect();
+      broker.ask<PartitionResponse>(
+          broker.home_of(topic.name, data.index),
+          [append = std::move(append)](Broker& home, runtime::Callback<PartitionResponse> done) mutable {
+            append_here(home, std::move(append), std::move(done));
+          },
+          [&broker, gathering, answer](PartitionResponse given) {
+            given.index = answer->index;
+            *answer = std::move(given);
+            arrived(broker, *gathering);
+          });
+    }
+  }
+  arrived(broker, *gathering);
+}
+
+}  // namespace skidway::broker

@@ -1,0 +1,33 @@
+// For requests that put a question to each of a list of partitions, on whichever loops those live.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "broker/broker.h"
+#include "broker/exchange.h"
+
+namespace skidway::broker {
+
+// Has `query(partition, answer)` fill in the answer and give its error code, on the loop of the partition.
+// `answer` points into the response, and must stay where it is.
+template <class Request, class Answer, class Query>
+void query_partition(Broker& broker, const std::shared_ptr<Gathering<Request>>& gathering,
+                     TopicPartition name, Answer* answer, Query query) {
+  gathering->expect();
+  Broker& there = broker.home_of(name.topic, name.partition);
+  broker.ask<Answer>(
+      there,
+      [name = std::move(name), draft = *answer, query](Broker& home, runtime::Callback<Answer> done) mutable {
+        replication::Partition* partition = home.replicas().find(name.topic, name.partition);
+        draft.error_code =
+            partition ? query(*partition, draft) : home.replicas().absence(name.topic, name.partition);
+        done(std::move(draft));
+      },
+      [gathering, answer](Answer given) {
+        *answer = std::move(given);
+        gathering->arrived();
+      });
+}
+
+}  // namespace skidway::broker

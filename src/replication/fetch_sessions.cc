@@ -1,0 +1,376 @@
+#include "replication/fetch_sessions.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "replication/fetch_shard.h"
+
+namespace skidway::replication {
+namespace {
+
+using protocol::FetchRequest;
+using protocol::FetchResponse;
+
+constexpr int32_t opening_epoch = 0;
+constexpr int32_t no_session_epoch = -1;
+constexpr int16_t first_version_with_topic_ids = 13;
+constexpr size_t most_partitions_in_session = 200'000;
+constexpr Duration longest_idle = 2min;
+
+// Reading a file that is not in the page cache would stall the loop that sends it.
+void reply_when_warm(runtime::Loop& loop, std::vector<runtime::FileSlice> cold, FetchResponse response,
+                     runtime::Callback<FetchResponse> reply) {
+  if (cold.empty()) return reply(std::move(response));
+  loop.offload(
+      [cold = std::move(cold)] {
+        for (const runtime::FileSlice& slice : cold) slice.file->prefetch(slice.position, slice.size);
+      },
+      [response = std::move(response), reply = std::move(reply)]() mutable { reply(std::move(response)); });
+}
+
+}  // namespace
+
+class FetchSessions::Session : public std::enable_shared_from_this<Session> {
+ public:
+  Session(FetchSessions& owner, int32_t id, uint64_t passing_number)
+      : id(id),
+        owner_(owner),
+        loop_(owner.local_.loop()),
+        passing_number_(passing_number),
+        shards_(owner.all_.size()),
+        timer_(loop_) {}
+
+  ~Session() {
+    for (Shard& shard : shards_) {
+      if (shard.remote) shard.loop->post([ending = std::move(shard.remote)] {});
+    }
+  }
+
+  void start(FetchRequest request, int16_t version, runtime::Callback<FetchResponse> reply) {
+    const std::shared_ptr<Session> self = shared_from_this();
+    finish();
+    reply_ = std::move(reply);
+    used_at = loop_.now();
+    by_id = version >= first_version_with_topic_ids;
+    reader = version >= 15 ? Reader{request.replica_state.replica_id, request.replica_state.replica_epoch}
+                           : Reader{request.replica_id};
+    full_ = request.session_epoch <= opening_epoch;
+    read_committed_ = request.isolation_level == 1;
+    max_bytes_ = std::clamp(request.max_bytes, 0, owner_.settings_.fetch_max_bytes);
+    min_bytes_ = std::clamp<int64_t>(request.min_bytes, 0, std::max<int64_t>(max_bytes_, 1));
+    ++round_;
+
+    std::vector<FetchPoll> polls(shards_.size(), FetchPoll{round_, reader, min_bytes_, max_bytes_});
+    take_changes(request, polls);
+    needs_action_ = !unplaced_.empty();
+    out_of_time_ = request.max_wait_ms <= 0 || entries_.empty();
+    // One more than the shards, so that an offer from this loop cannot end the round before all are polled.
+    awaited_ = 1;
+    for (size_t home = 0; home < polls.size(); ++home) poll(home, std::move(polls[home]));
+    --awaited_;
+    if (finish_if_ready()) return;
+    timer_.start(Millis(request.max_wait_ms), [this] {
+      out_of_time_ = true;
+      finish_if_ready();
+    });
+  }
+
+  // Answers the request that is waiting, if there is one, with what there is.
+  void finish() {
+    if (!reply_) return;
+    const std::shared_ptr<Session> self = shared_from_this();
+    timer_.cancel();
+    std::vector<runtime::FileSlice> cold;
+    FetchResponse response = build_response(choose_reads(cold));
+    if (id == 0) owner_.passing_.erase(passing_number_);
+    reply_when_warm(loop_, std::move(cold), std::move(response), std::exchange(reply_, nullptr));
+  }
+
+  size_t size() const { return entries_.size(); }
+  bool waiting() const { return reply_ != nullptr; }
+
+  const int32_t id;
+  int32_t next_epoch = 1;
+  bool by_id = false;
+  Reader reader;
+  Instant used_at;
+
+ private:
+  using Key = std::tuple<Uuid, int32_t, std::string>;
+
+  struct Entry {
+    FetchPoll::Update wanted;
+    std::optional<size_t> home;  // None while its topic id is unknown here.
+    // The high watermark and the log start: the newest that were offered, and the last that were sent.
+    std::pair<Offset, Offset> marks, sent_marks;
+  };
+  struct Shard {
+    runtime::Loop* loop = nullptr;
+    // Only one of the two is set. The remote one is touched only by jobs on its loop.
+    std::unique_ptr<FetchShard> local;
+    std::shared_ptr<FetchShard> remote;
+    std::vector<std::pair<EntryId, PartitionRead>> reads;
+    size_t bytes = 0;
+  };
+  using Reads = std::vector<std::pair<Entry*, PartitionRead>>;
+
+  void take_changes(const FetchRequest& request, std::vector<FetchPoll>& polls) {
+    for (const EntryId entry : std::exchange(unplaced_, {})) place(entries_.at(entry), polls);
+    for (const auto& topic : request.topics) {
+      for (const auto& partition : topic.partitions) {
+        EntryId number = next_entry_++;
+        if (id != 0)
+          number =
+              numbers_.try_emplace({topic.topic_id, partition.partition, topic.topic}, number).first->second;
+        const auto [found, added] = entries_.try_emplace(number);
+        FetchPoll::Update& wanted = found->second.wanted;
+        if (added) wanted = {number, {topic.topic, partition.partition}, topic.topic_id};
+        wanted.position = {partition.fetch_offset, partition.current_leader_epoch,
+                           partition.last_fetched_epoch, partition.partition_max_bytes};
+        place(found->second, polls);
+      }
+    }
+    for (const auto& topic : request.forgotten_topics_data) {
+      for (const int32_t partition : topic.partitions)
+        forget({topic.topic_id, partition, topic.topic}, polls);
+    }
+  }
+
+  void place(Entry& entry, std::vector<FetchPoll>& polls) {
+    FetchPoll::Update& wanted = entry.wanted;
+    if (!entry.home && by_id) {
+      const metadata::Topic* topic = owner_.local_.image().topic(wanted.topic_id);
+      if (topic == nullptr) {
+        unplaced_.insert(wanted.entry);
+        return;
+      }
+      wanted.name.topic = topic->name;
+    }
+    if (!entry.home) entry.home = home_of(wanted.name.topic, wanted.name.partition, polls.size());
+    polls[*entry.home].updates.push_back(wanted);
+  }
+
+  void forget(const Key& key, std::vector<FetchPoll>& polls) {
+    const auto number = numbers_.extract(key);
+    if (!number) return;
+    const auto entry = entries_.extract(number.mapped());
+    if (const std::optional<size_t> home = entry.mapped().home) polls[*home].forgotten.push_back(entry.key());
+    unplaced_.erase(entry.key());
+    unsent_marks_.erase(entry.key());
+  }
+
+  void poll(size_t home, FetchPoll poll) {
+    Shard& shard = shards_[home];
+    if (shard.loop == nullptr) {
+      if (poll.updates.empty()) return;
+      open_shard(home);
+    }
+    ++awaited_;
+    if (shard.local) return shard.local->poll(std::move(poll));
+    // The job that ends the shard is posted after this one, so the pointer holds.
+    shard.loop->post(
+        [remote = shard.remote.get(), poll = std::move(poll)]() mutable { remote->poll(std::move(poll)); });
+  }
+
+  void open_shard(size_t home) {
+    Shard& shard = shards_[home];
+    ReplicaSet& replicas = *owner_.all_[home];
+    shard.loop = &replicas.loop();
+    auto receive = [weak = weak_from_this(), home](FetchOffer offer) {
+      if (const std::shared_ptr<Session> self = weak.lock()) self->on_offer(home, std::move(offer));
+    };
+    if (shard.loop == &loop_) {
+      shard.local = std::make_unique<FetchShard>(replicas, std::move(receive));
+      return;
+    }
+    shard.remote = std::make_shared<FetchShard>(replicas, [&loop = loop_, receive](FetchOffer offer) {
+      runtime::return_to(loop, receive)(std::move(offer));
+    });
+  }
+
+  void on_offer(size_t home, FetchOffer offer) {
+    const bool in_time = reply_ && offer.round == round_;
+    Shard& shard = shards_[home];
+    if (in_time) {
+      shard.reads.clear();
+      shard.bytes = 0;
+    }
+    for (auto& [number, read] : offer.reads) {
+      const auto entry = entries_.find(number);
+      if (entry == entries_.end()) continue;
+      const bool must_be_sent = read.needs_action() || !read.records.batches.empty();
+      if (!read.needs_action()) entry->second.marks = {read.high_watermark, read.log_start_offset};
+      if (in_time && must_be_sent) {
+        needs_action_ |= read.needs_action();
+        shard.bytes += read.records.batches.size();
+        shard.reads.emplace_back(number, std::move(read));
+      } else if (entry->second.marks != entry->second.sent_marks) {
+        unsent_marks_.insert(number);
+      }
+    }
+    if (!in_time) return;
+    if (offer.first) --awaited_;
+    finish_if_ready();
+  }
+
+  bool finish_if_ready() {
+    size_t bytes = 0;
+    for (const Shard& shard : shards_) bytes += shard.bytes;
+    if (awaited_ > 0 || (bytes < min_bytes_ && !needs_action_ && !out_of_time_)) return false;
+    finish();
+    return true;
+  }
+
+  // What the response will say, by entry. Each shard has read up to the whole limit, so some records may not
+  // fit.
+  Reads choose_reads(std::vector<runtime::FileSlice>& cold) {
+    const auto by_entry = [](const auto& read) { return read.first->wanted.entry; };
+    Reads reads;
+    for (size_t i = 0; i < shards_.size(); ++i) {
+      Shard& shard = shards_[(round_ + i) % shards_.size()];
+      for (auto& [number, read] : shard.reads) reads.emplace_back(&entries_.at(number), std::move(read));
+      shard.reads.clear();
+      shard.bytes = 0;
+    }
+    if (full_) std::ranges::sort(reads, {}, by_entry);
+    size_t bytes = 0;
+    for (auto& [entry, read] : reads) {
+      const size_t size = read.records.batches.size();
+      const bool fits =
+          bytes + size <= max_bytes_ && std::cmp_less_equal(size, entry->wanted.position.max_bytes);
+      if (bytes > 0 && !fits) read.records = {};
+      bytes += read.records.batches.size();
+      for (const auto& part : read.records.batches.parts()) {
+        if (read.records.cold && part.in_file()) cold.push_back(part.slice);
+      }
+    }
+    for (const EntryId number : unplaced_)
+      reads.emplace_back(&entries_.at(number), PartitionRead{ErrorCode::unknown_topic_id});
+    const auto add_marks = [&](Entry& entry) {
+      reads.emplace_back(&entry, PartitionRead{ErrorCode::none, entry.marks.first, entry.marks.second});
+    };
+    if (full_) {
+      for (auto& [number, entry] : entries_) add_marks(entry);
+    } else {
+      for (const EntryId number : unsent_marks_) add_marks(entries_.at(number));
+    }
+    unsent_marks_.clear();
+    std::ranges::stable_sort(reads, {}, by_entry);
+    const auto repeated = std::ranges::unique(reads, {}, by_entry);
+    reads.erase(repeated.begin(), repeated.end());
+    return reads;
+  }
+
+  FetchResponse build_response(Reads reads) const {
+    FetchResponse response{.session_id = id};
+    for (auto& [entry, read] : reads) {
+      const FetchPoll::Update& wanted = entry->wanted;
+      if (response.responses.empty() || response.responses.back().topic_id != wanted.topic_id ||
+          response.responses.back().topic != wanted.name.topic) {
+        response.responses.push_back({wanted.name.topic, wanted.topic_id});
+      }
+      entry->sent_marks = {read.high_watermark, read.log_start_offset};
+      auto& data = response.responses.back().partitions.emplace_back();
+      data.partition_index = wanted.name.partition;
+      data.error_code = read.error;
+      data.high_watermark = data.last_stable_offset = read.high_watermark;
+      data.log_start_offset = read.log_start_offset;
+      if (read.diverging) data.diverging_epoch = {read.diverging->epoch, read.diverging->end_offset};
+      if (!read_committed_) data.aborted_transactions.reset();
+      data.records = std::move(read.records.batches);
+    }
+    return response;
+  }
+
+  FetchSessions& owner_;
+  runtime::Loop& loop_;
+  uint64_t passing_number_;
+  std::map<EntryId, Entry> entries_;
+  std::map<Key, EntryId> numbers_;
+  std::set<EntryId> unplaced_, unsent_marks_;
+  EntryId next_entry_ = 0;
+  std::vector<Shard> shards_;
+
+  // The request that is waiting.
+  runtime::Callback<FetchResponse> reply_;
+  uint64_t round_ = 0;
+  size_t min_bytes_ = 0;
+  size_t max_bytes_ = 0;
+  int awaited_ = 0;
+  bool full_ = false;
+  bool read_committed_ = false;
+  bool needs_action_ = false;
+  bool out_of_time_ = false;
+  runtime::Timer timer_;
+};
+
+FetchSessions::FetchSessions(ReplicaSet& local, std::span<ReplicaSet* const> all,
+                             const config::Settings& settings)
+    : local_(local), all_(all), settings_(settings), sweep_(local.loop()) {}
+
+FetchSessions::~FetchSessions() = default;
+
+void FetchSessions::fetch(FetchRequest request, int16_t version, runtime::Callback<FetchResponse> reply) {
+  if (request.session_epoch == opening_epoch || request.session_epoch == no_session_epoch) {
+    drop(request.session_id);
+    const bool follower = request.replica_id.known() || request.replica_state.replica_id.known();
+    const std::shared_ptr<Session> session = open(request.session_epoch == opening_epoch, follower);
+    return session->start(std::move(request), version, std::move(reply));
+  }
+  if (const auto large = kept_.find(request.session_id);
+      large != kept_.end() && large->second->size() > most_partitions_in_session) {
+    drop(request.session_id);
+  }
+  const auto found = kept_.find(request.session_id);
+  if (found == kept_.end()) return reply({.error_code = ErrorCode::fetch_session_id_not_found});
+  Session& session = *found->second;
+  if (request.session_epoch != session.next_epoch)
+    return reply({.error_code = ErrorCode::invalid_fetch_session_epoch});
+  if (session.by_id != (version >= first_version_with_topic_ids)) {
+    return reply({.error_code = ErrorCode::fetch_session_topic_id_error});
+  }
+  session.next_epoch = session.next_epoch == INT32_MAX ? 1 : session.next_epoch + 1;
+  session.start(std::move(request), version, std::move(reply));
+}
+
+std::shared_ptr<FetchSessions::Session> FetchSessions::open(bool wants_to_stay, bool for_follower) {
+  if (!wants_to_stay || !make_room(for_follower)) {
+    const uint64_t number = next_passing_++;
+    return passing_[number] = std::make_shared<Session>(*this, 0, number);
+  }
+  // The remainder tells the loops' ids apart, so that a reader who reconnects never meets another's session.
+  const size_t loop_number = std::ranges::find(all_, &local_) - all_.begin();
+  int32_t id = 0;
+  while (id == 0 || kept_.contains(id)) {
+    id = static_cast<int32_t>(local_.loop().random().below(INT32_MAX / all_.size()) * all_.size() +
+                              loop_number);
+  }
+  if (!sweep_.pending()) sweep_.start(longest_idle, [this] { drop_idle(); });
+  return kept_[id] = std::make_shared<Session>(*this, id, 0);
+}
+
+// Followers' sessions are few and matter most, so each may push out the consumer's that was used longest ago.
+bool FetchSessions::make_room(bool for_follower) {
+  const size_t slots = (settings_.max_incremental_fetch_session_cache_slots + all_.size() - 1) / all_.size();
+  if (kept_.size() < slots) return true;
+  if (!for_follower || kept_.empty()) return false;
+  const auto oldest = std::ranges::min_element(kept_, {}, [](const auto& kept) {
+    return std::pair(kept.second->reader.is_follower(), kept.second->used_at);
+  });
+  drop(oldest->first);
+  return true;
+}
+
+void FetchSessions::drop(int32_t id) {
+  if (const auto dropped = kept_.extract(id)) dropped.mapped()->finish();
+}
+
+void FetchSessions::drop_idle() {
+  std::erase_if(kept_, [&](const auto& kept) {
+    return !kept.second->waiting() && local_.loop().now() - kept.second->used_at >= longest_idle;
+  });
+  if (!kept_.empty()) sweep_.start(longest_idle, [this] { drop_idle(); });
+}
+
+}  // namespace skidway::replication

@@ -1,0 +1,218 @@
+#include "replication/partition.h"
+
+#include <algorithm>
+
+namespace skidway::replication {
+
+Partition::Partition(runtime::Loop& loop, PartitionHost& host, NodeId self, log::Log& log,
+                     Offset high_watermark)
+    : loop_(loop),
+      host_(host),
+      self_(self),
+      name_(log.partition()),
+      topic_id_(log.topic_id()),
+      log_(&log),
+      high_watermark_(std::clamp(high_watermark, log.start_offset(), log.end_offset())),
+      expiry_(loop) {
+  log.set_listener([this] { on_log_progress(); });
+}
+
+void Partition::configure(std::shared_ptr<const config::TopicSettings> settings) {
+  settings_ = std::move(settings);
+  if (is_leader()) advance_high_watermark();
+}
+
+void Partition::assign(Assignment assignment) {
+  // The controller's answer to a proposal can arrive before older metadata does.
+  if (assignment.partition_epoch <= assignment_.partition_epoch) return;
+  const bool new_epoch = assignment.leader_epoch != assignment_.leader_epoch || !is_leader();
+  assignment_ = std::move(assignment);
+  proposed_isr_.reset();
+  if (new_epoch) followers_.clear();
+  if (is_leader() && new_epoch) lead();
+  notify(Change::assignment);
+  if (!is_leader()) {
+    followers_.clear();
+    return fail_waiters(ErrorCode::not_leader_or_follower);
+  }
+  track_followers();
+  if (assignment_.leader_recovering) propose(assignment_.isr);
+  advance_high_watermark();
+}
+
+void Partition::lead() {
+  epoch_start_offset_ = log_->end_offset();
+  log_->assign_epoch(leader_epoch());
+}
+
+void Partition::stop() {
+  log_->set_listener([] {});
+  log_ = nullptr;
+  assignment_.leader = NodeId();
+  followers_.clear();
+  notify(Change::assignment);
+  fail_waiters(ErrorCode::not_leader_or_follower);
+}
+
+void Partition::notify(Change change) {
+  for (PartitionWatcher* watcher : watchers_) watcher->on_change(change);
+}
+
+void Partition::on_log_progress() {
+  if (log_->failure()) return fail_waiters(ErrorCode::kafka_storage_error);
+  notify(Change::durable);
+  if (waiters_) release(waiters_->for_write, log_->written_offset(), ErrorCode::none);
+  if (is_leader()) advance_high_watermark();
+}
+
+void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done) {
+  if (const ErrorCode error = check_leader(LeaderEpoch()); error != ErrorCode::none) return done({error});
+  if (acks == Acks::all && !enough_in_sync()) return done({ErrorCode::not_enough_replicas});
+  const Offset previous_end = log_->end_offset();
+  const Result<log::Appended, ErrorCode> appended = log_->append_as_leader(std::move(batch), leader_epoch());
+  if (!appended) return done({.error = appended.error(), .log_start_offset = log_->start_offset()});
+  if (!appended->duplicate) {
+    note_append(previous_end);
+    notify(Change::appended);
+  }
+
+  const AppendOutcome outcome{ErrorCode::none, appended->first_offset, appended->last_offset,
+                              log_->start_offset()};
+  const Offset reached = acks == Acks::all ? high_watermark_ : log_->written_offset();
+  if (acks == Acks::none || outcome.last_offset < reached) return done(outcome);
+  if (!waiters_) waiters_ = std::make_unique<Waiters>();
+  wait(acks == Acks::all ? waiters_->for_commit : waiters_->for_write,
+       {outcome, loop_.now() + timeout, std::move(done)});
+  // The log writes at the end of this turn, but calls its listener only after the sync.
+  if (acks == Acks::leader && !std::exchange(write_check_due_, true)) {
+    loop_.defer([self = shared_from_this()] {
+      self->write_check_due_ = false;
+      if (!self->stopped()) release(self->waiters_->for_write, self->log_->written_offset(), ErrorCode::none);
+    });
+  }
+}
+
+void Partition::wait(std::deque<Waiter>& queue, Waiter waiter) {
+  if (!expiry_.pending() || waiter.deadline < expiry_.deadline()) {
+    expiry_.start_at(waiter.deadline, [this] { expire_waiters(); });
+  }
+  // Only a duplicate belongs anywhere but at the end.
+  auto place = queue.end();
+  while (place != queue.begin() && std::prev(place)->outcome.last_offset > waiter.outcome.last_offset)
+    --place;
+  queue.insert(place, std::move(waiter));
+}
+
+void Partition::release(std::deque<Waiter>& queue, Offset below, ErrorCode error) {
+  while (!queue.empty() && queue.front().outcome.last_offset < below) {
+    Waiter waiter = std::move(queue.front());
+    queue.pop_front();
+    waiter.outcome.error = error;
+    waiter.done(waiter.outcome);
+  }
+}
+
+void Partition::fail_waiters(ErrorCode error) {
+  expiry_.cancel();
+  if (!waiters_) return;
+  release(waiters_->for_write, Offset(INT64_MAX), error);
+  release(waiters_->for_commit, Offset(INT64_MAX), error);
+}
+
+void Partition::expire_waiters() {
+  std::deque<Waiter> expired;
+  Instant next = Instant::max();
+  for (std::deque<Waiter>* queue : {&waiters_->for_write, &waiters_->for_commit}) {
+    for (Waiter& waiter : std::exchange(*queue, {})) {
+      const bool due = waiter.deadline <= loop_.now();
+      if (!due) next = std::min(next, waiter.deadline);
+      (due ? expired : *queue).push_back(std::move(waiter));
+    }
+  }
+  // Not at every deadline, or a long queue would be walked once for each of its entries.
+  if (next != Instant::max())
+    expiry_.start_at(std::max(next, loop_.now() + 10ms), [this] { expire_waiters(); });
+  release(expired, Offset(INT64_MAX), ErrorCode::request_timed_out);
+}
+
+ErrorCode Partition::check_leader(LeaderEpoch epoch, bool any_replica) const {
+  if (stopped()) return ErrorCode::not_leader_or_follower;
+  if (log_->failure()) return ErrorCode::kafka_storage_error;
+  if (epoch.known() && epoch < leader_epoch()) return ErrorCode::fenced_leader_epoch;
+  if (epoch > leader_epoch()) return ErrorCode::unknown_leader_epoch;
+  return is_leader() || any_replica ? ErrorCode::none : ErrorCode::not_leader_or_follower;
+}
+
+PartitionRead Partition::check_position(Reader reader, const FetchPosition& position) const {
+  const ErrorCode error = check_leader(position.current_leader_epoch, reader.id == Reader::debugging);
+  if (error != ErrorCode::none) return {error};
+  if (reader.is_follower()) {
+    if (std::ranges::find(followers_, reader.id, &Follower::id) == followers_.end()) {
+      return {position.current_leader_epoch.known() ? ErrorCode::unknown_leader_epoch
+                                                    : ErrorCode::not_leader_or_follower};
+    }
+    // An earlier incarnation's fetch says nothing about what the broker holds now.
+    if (reader.broker_epoch.known() && reader.broker_epoch < host_.registered_epoch(reader.id)) {
+      return {ErrorCode::not_leader_or_follower};
+    }
+  }
+  PartitionRead checked{ErrorCode::none, high_watermark_, log_->start_offset()};
+  if (position.offset < log_->start_offset()) return {ErrorCode::offset_out_of_range};
+  if (position.last_fetched_epoch.known()) {
+    const log::EpochEnd end = log_->end_of_epoch(position.last_fetched_epoch);
+    if (!end.epoch.known() || !end.end_offset.known()) return {ErrorCode::offset_out_of_range};
+    if (end.epoch < position.last_fetched_epoch || end.end_offset < position.offset) {
+      checked.diverging = end;
+      return checked;
+    }
+  }
+  if (position.offset > log_->end_offset()) return {ErrorCode::offset_out_of_range};
+  return checked;
+}
+
+PartitionRead Partition::read(Reader reader, const FetchPosition& position, size_t max_bytes,
+                              bool at_least_one) const {
+  PartitionRead result = check_position(reader, position);
+  if (result.needs_action()) return result;
+  const bool to_the_end = reader.is_follower() || reader.id == Reader::debugging;
+  const Offset limit = to_the_end ? log_->end_offset() : high_watermark_;
+  result.more = position.offset < limit;
+  if (!result.more || (max_bytes == 0 && !at_least_one)) return result;
+  Result<log::Records> records = log_->read(position.offset, max_bytes, limit, at_least_one);
+  if (!records) {
+    loop_.logger("replication").error("Cannot read {}: {}", name_, records.error().message);
+    return {records.error().kind == Failure::corrupt ? ErrorCode::corrupt_message
+                                                     : ErrorCode::kafka_storage_error};
+  }
+  result.records = std::move(*records);
+  return result;
+}
+
+Result<> Partition::append_from_leader(const Bytes& batches, Offset leader_high_watermark) {
+  if (!batches.empty()) SKIDWAY_TRY(log_->append_as_follower(batches, leader_epoch()));
+  high_watermark_ = std::max(high_watermark_, std::min(leader_high_watermark, log_->end_offset()));
+  return {};
+}
+
+void Partition::truncate_to(Offset offset) {
+  const Logger logger = loop_.logger("replication");
+  if (offset < high_watermark_) {
+    logger.warning(
+        "{} loses committed records from offset {} to {}, because its leader, broker {}, lacks them", name_,
+        offset, high_watermark_, assignment_.leader);
+  } else if (offset < log_->end_offset()) {
+    logger.info("{} drops its uncommitted records from offset {}, to follow broker {}", name_, offset,
+                assignment_.leader);
+  }
+  log_->truncate_to(offset);
+  high_watermark_ = std::min(high_watermark_, log_->end_offset());
+}
+
+void Partition::start_anew_at(Offset offset) {
+  loop_.logger("replication")
+      .info("{} starts anew at offset {}, where its leader's log starts", name_, offset);
+  log_->truncate_fully_and_start_at(offset);
+  high_watermark_ = offset;
+}
+
+}  // namespace skidway::replication

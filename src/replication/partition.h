@@ -1,0 +1,197 @@
+// This broker's replica of one partition: its log, its role, and as leader the ISR, the high watermark and
+// the appends that wait for it. It belongs to one loop.
+//
+// The high watermark is the least durable end among the leader, the ISR and the replicas proposed to join
+// it, and stands still while the ISR is below min.insync.replicas.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "config/topic_settings.h"
+#include "log/log.h"
+#include "metadata/image.h"
+#include "protocol/error_code.h"
+#include "replication/isr_proposal.h"
+#include "runtime/loop.h"
+
+namespace skidway::replication {
+
+using protocol::ErrorCode;
+
+class Partition;
+
+// What the controller has decided for a partition.
+using Assignment = metadata::Partition;
+
+enum class Acks : uint8_t { none, leader, all };
+
+struct AppendOutcome {
+  ErrorCode error = ErrorCode::none;
+  Offset first_offset;
+  Offset last_offset;
+  Offset log_start_offset;
+};
+
+// Who reads. A consumer has a negative id.
+struct Reader {
+  // Kafka's tools use this id to read any replica to its end.
+  static constexpr NodeId debugging{-2};
+
+  bool is_follower() const { return id.known(); }
+
+  NodeId id;
+  BrokerEpoch broker_epoch;
+};
+
+struct FetchPosition {
+  Offset offset;
+  LeaderEpoch current_leader_epoch;
+  LeaderEpoch last_fetched_epoch;
+  int32_t max_bytes = 0;
+};
+
+struct PartitionRead {
+  // The reader has to do something about it, so it does not wait for records.
+  bool needs_action() const { return error != ErrorCode::none || diverging.has_value(); }
+
+  ErrorCode error = ErrorCode::none;
+  Offset high_watermark;
+  Offset log_start_offset;
+  std::optional<log::EpochEnd> diverging;
+  log::Records records;
+  bool more = false;  // The reader's position is short of what it may read.
+};
+
+enum class Change : uint8_t { appended, durable, committed, assignment };
+
+// It must not watch, unwatch or append from within the call.
+class PartitionWatcher {
+ public:
+  virtual ~PartitionWatcher() = default;
+  virtual void on_change(Change change) = 0;
+};
+
+// What a partition needs of the broker around it.
+class PartitionHost {
+ public:
+  virtual ~PartitionHost() = default;
+  // The broker's current epoch if it may join an ISR: registered, unfenced and not shutting down.
+  virtual BrokerEpoch eligible_epoch(NodeId broker) const = 0;
+  virtual BrokerEpoch registered_epoch(NodeId broker) const = 0;
+  virtual void propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) = 0;
+  // Call `check_lag` from time to time, until it returns false.
+  virtual void watch_lag(std::shared_ptr<Partition> partition) = 0;
+};
+
+class Partition : public std::enable_shared_from_this<Partition> {
+ public:
+  Partition(runtime::Loop& loop, PartitionHost& host, NodeId self, log::Log& log, Offset high_watermark);
+
+  const TopicPartition& name() const { return name_; }
+  Uuid topic_id() const { return topic_id_; }
+  const config::TopicSettings& settings() const { return *settings_; }
+  const Assignment& assignment() const { return assignment_; }
+  LeaderEpoch leader_epoch() const { return assignment_.leader_epoch; }
+  bool is_leader() const { return assignment_.leader == self_; }
+  // It has left this broker. It then leads nothing, and has no log.
+  bool stopped() const { return log_ == nullptr; }
+  log::Log& log() const { return *log_; }
+  Offset high_watermark() const { return high_watermark_; }
+  // The log's end when this leader's epoch began. Once the high watermark is there, it covers all that any
+  // earlier leader committed.
+  Offset epoch_start_offset() const { return epoch_start_offset_; }
+
+  void watch(PartitionWatcher& watcher) { watchers_.push_back(&watcher); }
+  void unwatch(PartitionWatcher& watcher) { std::erase(watchers_, &watcher); }
+
+  void configure(std::shared_ptr<const config::TopicSettings> settings);
+  void assign(Assignment assignment);
+  void stop();
+
+  // Takes one valid batch. `done` may be called from within this call, if the batch is refused or needs no
+  // wait. Appends that succeed with the same `acks` are answered in the order of their offsets.
+  void append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done);
+
+  // Whether a request that names `epoch` as the leader's, or no epoch, may be served here.
+  ErrorCode check_leader(LeaderEpoch epoch, bool any_replica = false) const;
+  PartitionRead read(Reader reader, const FetchPosition& position, size_t max_bytes, bool at_least_one) const;
+  // A follower's fetch has just arrived, which is its acknowledgement of all before the position.
+  void note_fetch(Reader follower, const FetchPosition& position);
+  // The ISR has min.insync.replicas members, or all the replicas.
+  bool enough_in_sync() const;
+  bool in_isr(NodeId replica) const { return assignment_.in_isr(replica); }
+  // Proposes an ISR without the followers that have been behind for longer than `longest_lag`.
+  // False once none is behind.
+  bool check_lag(Duration longest_lag);
+
+  // As a follower.
+  Result<> append_from_leader(const Bytes& batches, Offset leader_high_watermark);
+  void truncate_to(Offset offset);
+  void start_anew_at(Offset offset);
+
+ private:
+  struct Follower {
+    NodeId id;
+    BrokerEpoch broker_epoch;
+    Offset end_offset;  // Unknown until it has fetched in this epoch.
+    Instant caught_up_at;
+    Instant fetched_at;
+    Offset leader_end_when_fetched;
+  };
+  struct Waiter {
+    AppendOutcome outcome;
+    Instant deadline;
+    runtime::Callback<AppendOutcome> done;
+  };
+
+  void lead();
+  void on_log_progress();
+  void notify(Change change);
+  PartitionRead check_position(Reader reader, const FetchPosition& position) const;
+
+  // The ISR and the high watermark: partition_isr.cc.
+  void track_followers();
+  void note_append(Offset previous_end);
+  void start_watching_lag();
+  bool holds_high_watermark(const Follower& follower) const;
+  bool eligible(const Follower& follower) const;
+  void advance_high_watermark();
+  void propose(std::vector<NodeId> isr);
+  void on_verdict(const IsrVerdict& verdict);
+
+  void wait(std::deque<Waiter>& queue, Waiter waiter);
+  static void release(std::deque<Waiter>& queue, Offset below, ErrorCode error);
+  void fail_waiters(ErrorCode error);
+  void expire_waiters();
+
+  runtime::Loop& loop_;
+  PartitionHost& host_;
+  NodeId self_;
+  TopicPartition name_;
+  Uuid topic_id_;
+  log::Log* log_;
+  std::shared_ptr<const config::TopicSettings> settings_;
+  Assignment assignment_{.leader_epoch = LeaderEpoch(), .partition_epoch = -1};
+  Offset high_watermark_;
+  std::vector<PartitionWatcher*> watchers_;
+
+  Offset epoch_start_offset_;
+  std::vector<Follower> followers_;
+  // Stays until the controller has refused it or the partition's epoch has moved.
+  std::optional<std::vector<NodeId>> proposed_isr_;
+  Instant next_proposal_;
+  bool lag_watched_ = false;
+
+  // Made on first use: an empty deque holds half a kilobyte, and most partitions are idle.
+  struct Waiters {
+    std::deque<Waiter> for_write, for_commit;
+  };
+  std::unique_ptr<Waiters> waiters_;
+  bool write_check_due_ = false;
+  runtime::Timer expiry_;
+};
+
+}  // namespace skidway::replication

@@ -1,0 +1,117 @@
+// The replicas that live on one loop. It follows the cluster's metadata: it creates and removes their logs,
+// gives them their roles, and runs a fetcher for each leader that they follow.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/settings.h"
+#include "log/checkpoints.h"
+#include "log/recovery.h"
+#include "metadata/image.h"
+#include "replication/partition.h"
+
+namespace skidway::replication {
+
+class Fetcher;
+
+// Which of `loops` loops a partition lives on. A topic's partitions go round them.
+size_t home_of(std::string_view topic, int32_t partition, size_t loops);
+
+struct LogDirectory {
+  std::string path;
+  Uuid id;
+  // This loop's share of what was found there.
+  std::vector<log::RecoveredLog> logs;
+};
+
+class ReplicaSet final : PartitionHost {
+ public:
+  struct Setup {
+    size_t loop_number = 0;
+    size_t loops = 1;
+    size_t max_open_logs = 512;
+    std::vector<LogDirectory> directories;
+    // Both are called on this loop, and so is the callback of `propose`.
+    runtime::Callback<IsrProposal, runtime::Callback<IsrVerdict>> propose;
+    runtime::Callback<Error> on_storage_failure;
+  };
+
+  // `settings` outlives it.
+  ReplicaSet(runtime::Loop& loop, const config::Settings& settings, Setup setup);
+  ~ReplicaSet() override;
+
+  runtime::Loop& loop() const { return loop_; }
+  // An empty image until the first `apply`.
+  const metadata::Image& image() const { return *image_; }
+
+  // The first image must hold this incarnation's registration: logs that it does not assign here are deleted.
+  void apply(std::shared_ptr<const metadata::Image> image, const metadata::Delta& delta);
+
+  // Null unless it is here. The pointer is good until the next `apply`; `shared_from_this` keeps it longer.
+  Partition* find(std::string_view topic, int32_t partition) const;
+  // Why `find` gave nothing, for a client.
+  ErrorCode absence(std::string_view topic, int32_t partition) const;
+
+  // Before the first `apply`. `changed` is called whenever this broker has begun to lead a partition of
+  // `topic` in a new epoch, or has ceased to lead it; `Partition::is_leader` tells which.
+  void watch_leadership(std::string topic, runtime::Callback<const std::shared_ptr<Partition>&> changed);
+  // `removed` gets the name and id of each deleted topic, on every loop.
+  void watch_topic_removal(runtime::Callback<const std::string&, Uuid> removed);
+
+  // For the checkpoint files: one list for each directory.
+  using Offsets = std::vector<std::vector<log::LogOffsets>>;
+  Offsets offsets() const;
+  // Stops every replica and closes its log.
+  void close(runtime::Callback<Result<Offsets>> done);
+
+ private:
+  struct Replica {
+    std::shared_ptr<Partition> partition;
+    size_t directory = 0;
+  };
+  struct LocalTopic {
+    std::shared_ptr<const config::TopicSettings> settings;
+    std::map<int32_t, Replica> replicas;
+  };
+
+  BrokerEpoch eligible_epoch(NodeId broker) const override;
+  BrokerEpoch registered_epoch(NodeId broker) const override;
+  void propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) override;
+  void watch_lag(std::shared_ptr<Partition> partition) override;
+  void check_lag();
+
+  void apply_everything();
+  void apply_partition(const metadata::Topic& topic, int32_t index);
+  std::shared_ptr<const config::TopicSettings> settings_of(const std::string& name) const;
+  void configure(const std::string& name, LocalTopic& topic);
+  void add(log::Log& log, size_t directory, Offset high_watermark);
+  void adopt(log::RecoveredLog recovered, size_t directory);
+  size_t choose_directory(const metadata::Partition& partition) const;
+  void remove_unassigned(const std::string& name);
+  void assign(const std::shared_ptr<Partition>& partition, const Assignment& assignment);
+  void retire(const std::shared_ptr<Partition>& partition);
+  void announce(const std::shared_ptr<Partition>& partition);
+  void update_fetchers();
+  void close_directories(size_t from, runtime::Callback<Result<Offsets>> done);
+  log::LogOptions log_options(const config::TopicSettings& topic) const;
+
+  runtime::Loop& loop_;
+  const config::Settings& settings_;
+  Setup setup_;
+  std::shared_ptr<const metadata::Image> image_;
+  bool closed_ = false;
+  std::vector<std::unique_ptr<log::Directory>> directories_;
+  std::vector<size_t> logs_per_directory_;
+  std::map<std::string, LocalTopic, std::less<>> topics_;
+  std::map<NodeId, std::unique_ptr<Fetcher>> fetchers_;
+  std::vector<std::shared_ptr<Partition>> lagging_;
+  runtime::Timer lag_timer_;
+  std::multimap<std::string, runtime::Callback<const std::shared_ptr<Partition>&>> leadership_watchers_;
+  std::vector<runtime::Callback<const std::string&, Uuid>> removal_watchers_;
+};
+
+}  // namespace skidway::replication
