@@ -1,0 +1,223 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include "cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include <functional>
+
+#include "base/version.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "config/properties.h"
+
+namespace skidway::cli {
+namespace {
+
+enum ExitStatus : uint8_t { done = 0, failed = 1, wrong_usage = 2, unreachable = 3 };
+
+Result<std::vector<Endpoint>> parse_servers(const std::string& text) {
+  std::vector<Endpoint> servers;
+  for (const std::string& item : config::split_list(text)) {
+    servers.push_back(SKIDWAY_TRY(Endpoint::parse(item)));
+    if (servers.back().host.empty()) servers.back().host = "localhost";
+  }
+  if (servers.empty()) return fail(Failure::invalid, "give at least one host:port");
+  return servers;
+}
+
+CLI::Validator not_empty() {
+  return {[](const std::string& text) { return std::string(text.empty() ? "it must not be empty" : ""); },
+          ""};
+}
+
+CLI::Validator between(int64_t least, int64_t most) { return CLI::Range(least, most).description(""); }
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", fmt::format("skidway {}", skidway_version));
+    app_.require_subcommand(0, 1);
+    add_serve();
+    add_dev();
+    add_format();
+    add_topic();
+    add_produce();
+    add_consume();
+    // Last, since commands inherit it.
+    app_.footer("To begin, run `skidway dev`. Every command explains itself with --help.");
+  }
+
+  int run(int count, char** arguments) {
+    try {
+      app_.parse(count, arguments);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? done : wrong_usage;
+    }
+    if (!chosen_) {
+      fmt::print(stderr, "{}", app_.help());
+      return wrong_usage;
+    }
+    return chosen_();
+  }
+
+ private:
+  int report(const Error& error, ExitStatus status) const {
+    print_error(error.message, tool_.json || dev_.json || format_.json);
+    return status;
+  }
+  int status_of(const Result<>& result) const { return result ? done : report(result.error(), failed); }
+
+  CLI::App& add_command(CLI::App& parent, const char* name, const char* purpose,
+                        std::function<int()> action) {
+    return *parent.add_subcommand(name, purpose)->callback([this, action] { chosen_ = action; });
+  }
+
+  template <class Options>
+  CLI::App& add_tool(CLI::App& parent, const char* name, const char* purpose,
+                     Result<> (*command)(const ToolOptions&, const Options&), const Options& options) {
+    CLI::App& tool = add_command(parent, name, purpose, [this, command, &options]() -> int {
+      auto servers = parse_servers(servers_);
+      if (!servers)
+        return report({Failure::invalid, "--bootstrap-server: " + servers.error().message}, wrong_usage);
+      tool_.bootstrap_servers = std::move(*servers);
+      const Result<> result = command(tool_, options);
+      if (!result && result.error().kind == Failure::refused) return report(result.error(), unreachable);
+      return status_of(result);
+    });
+    tool.add_option("--bootstrap-server", servers_, "Brokers to ask first: host:port,...")
+        ->capture_default_str();
+    tool.add_flag("--json", tool_.json, "Print JSON");
+    return tool;
+  }
+
+  CLI::Option* add_topic_name(CLI::App& tool) {
+    return tool.add_option("topic,--topic", tool_.topic, "The topic's name")->check(not_empty());
+  }
+
+  void add_serve() {
+    CLI::App& serve =
+        add_command(app_, "serve", "Run a node", [this] { return status_of(serve_from_file(serve_)); });
+    serve.add_option("file", serve_.file, "A server.properties; without one, a lone node on localhost:9092");
+    serve.add_option("--override", serve_.overrides, "key=value that beats the file's; may be repeated")
+        ->allow_extra_args(false);
+  }
+
+  void add_dev() {
+    CLI::App& dev = add_command(app_, "dev", "Run a local cluster until Ctrl-C",
+                                [this] { return status_of(run_dev_cluster(dev_)); });
+    dev.option_defaults()->always_capture_default();
+    dev.add_option("--nodes", dev_.nodes, "How many nodes")->check(between(1, 15));
+    dev.add_option("--port", dev_.port, "The first node's port; the others follow it")
+        ->check(between(1, 65'500));
+    dev.add_option("--data-dir", dev_.data_dir, "Where data and logs are kept")->check(not_empty());
+    dev.add_flag("--json", dev_.json, "Print JSON");
+  }
+
+  void add_format() {
+    CLI::App& format = add_command(app_, "format", "Format a node's directories by hand; never required",
+                                   [this] { return status_of(format_storage(format_)); });
+    format.add_option("-c,--config", format_.file, "The node's server.properties")->required();
+    format.add_option("-t,--cluster-id", format_.storage.cluster_id,
+                      "The cluster's id; a lone node can make one up");
+    format.add_option("-r,--release-version", format_.storage.release_version,
+                      "The metadata version, as 3.9-IV0");
+    format.add_option("-f,--feature", format_.storage.features, "feature=level; may be repeated");
+    format.add_option("-S,--add-scram", format_.scram_credentials)->group("");
+    format.add_flag("-g,--ignore-formatted", format_.storage.ignore_formatted,
+                    "Pass over what is formatted already");
+    CLI::Option* alone =
+        format.add_flag("-s,--standalone", format_.storage.standalone, "This node is the only voter");
+    CLI::Option* none = format
+                            .add_flag("-N,--no-initial-controllers", format_.storage.no_initial_controllers,
+                                      "Join a quorum that exists")
+                            ->excludes(alone);
+    format
+        .add_option("-I,--initial-controllers", format_.storage.initial_controllers,
+                    "The voters: id@host:port:directory-id,...")
+        ->excludes(alone)
+        ->excludes(none);
+    format.add_flag("--json", format_.json, "Print JSON");
+  }
+
+  void add_topic() {
+    CLI::App& topic = *app_.add_subcommand("topic", "Create, list, describe and delete topics");
+    topic.require_subcommand(1);
+
+    CLI::App& create = add_tool(topic, "create", "Create a topic", create_topic, topic_);
+    add_topic_name(create)->required();
+    create.add_option("--partitions", topic_.partitions, "Default: the cluster's")
+        ->check(between(1, INT32_MAX));
+    create.add_option("--replication-factor", topic_.replication_factor, "Default: the cluster's")
+        ->check(between(1, INT16_MAX));
+    create.add_option("--config", topic_.configs, "key=value for this topic; may be repeated")
+        ->allow_extra_args(false);
+    create.add_flag("--if-not-exists", topic_.if_not_exists, "Succeed if it exists already");
+
+    CLI::App& list = add_tool(topic, "list", "List the topics' names", list_topics, topic_);
+    CLI::App& describe =
+        add_tool(topic, "describe", "Show leaders, replicas and settings", describe_topics, topic_);
+    add_topic_name(describe)->description("The topic's name; without one, all topics");
+    for (CLI::App* each : {&list, &describe}) {
+      each->add_flag("--exclude-internal", topic_.exclude_internal,
+                     "Leave out __consumer_offsets and its like");
+    }
+
+    CLI::App& remove = add_tool(topic, "delete", "Delete a topic and its records", delete_topic, topic_);
+    add_topic_name(remove)->required();
+    remove.add_flag("--if-exists", topic_.if_exists, "Succeed if it does not exist");
+  }
+
+  void add_produce() {
+    CLI::App& tool =
+        add_tool(app_, "produce", "Send each line of standard input as a record", produce, produce_);
+    add_topic_name(tool)->required();
+    tool.add_option("--key-separator", produce_.key_separator, "Lines are a key, this text, and a value")
+        ->check(not_empty());
+    tool.add_option("--partition", produce_.partition, "Default: chosen by the key")
+        ->check(between(0, INT32_MAX));
+    tool.add_option("--compression-codec", produce_.compression, "How to compress")
+        ->check(CLI::IsMember({"none", "gzip", "snappy", "lz4", "zstd"}))
+        ->capture_default_str();
+    tool.add_option("--timeout-ms", produce_.timeout_ms, "How long to go on trying to deliver a record")
+        ->check(between(1, INT32_MAX))
+        ->capture_default_str();
+  }
+
+  void add_consume() {
+    CLI::App& tool =
+        add_tool(app_, "consume", "Print records as they arrive, one on a line", consume, consume_);
+    add_topic_name(tool)->required();
+    CLI::Option* beginning =
+        tool.add_flag("--from-beginning", consume_.from_beginning, "Start with the oldest record");
+    CLI::Option* partition =
+        tool.add_option("--partition", consume_.partition, "Default: all")->check(between(0, INT32_MAX));
+    tool.add_option("--offset", consume_.offset, "Start at this offset")
+        ->check(between(0, INT64_MAX))
+        ->needs(partition)
+        ->excludes(beginning);
+    tool.add_option("--max-messages", consume_.max_messages, "Stop after so many")
+        ->check(between(1, INT64_MAX));
+    tool.add_option("--timeout-ms", consume_.timeout_ms, "Stop when nothing has come for so long")
+        ->check(between(0, INT32_MAX));
+    tool.add_option("--key-separator", consume_.key_separator,
+                    "Print the key and this text before the value");
+  }
+
+  CLI::App app_{"A broker that speaks Kafka's protocol and keeps Kafka's files.", "skidway"};
+  std::function<int()> chosen_;
+  std::string servers_ = "localhost:9092";
+  ServeOptions serve_;
+  DevOptions dev_;
+  FormatOptions format_;
+  ToolOptions tool_;
+  TopicOptions topic_;
+  ProduceOptions produce_;
+  ConsumeOptions consume_;
+};
+
+}  // namespace
+
+int run_command_line(int count, char** arguments) { return CommandLine().run(count, arguments); }
+
+}  // namespace skidway::cli

@@ -1,0 +1,76 @@
+// The commands, and their options as plain values. A command prints its results and returns its failure.
+// The tools, which talk to a cluster, fail with `Failure::refused` if they reach no broker at all.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/endpoint.h"
+#include "base/result.h"
+#include "node/storage.h"
+
+namespace skidway::cli {
+
+struct ServeOptions {
+  std::optional<std::string> file;
+  std::vector<std::string> overrides;
+};
+Result<> serve_from_file(const ServeOptions& options);
+
+struct FormatOptions {
+  std::string file;
+  node::FormatOptions storage;
+  std::vector<std::string> scram_credentials;
+  bool json = false;
+};
+Result<> format_storage(const FormatOptions& options);
+
+struct DevOptions {
+  int nodes = 3;
+  int port = 9092;
+  std::string data_dir = "skidway-dev-data";
+  bool json = false;
+};
+Result<> run_dev_cluster(const DevOptions& options);
+
+struct ToolOptions {
+  std::vector<Endpoint> bootstrap_servers;
+  std::string topic;
+  bool json = false;
+};
+
+struct TopicOptions {
+  std::optional<int32_t> partitions;
+  std::optional<int16_t> replication_factor;
+  std::vector<std::string> configs;
+  bool if_not_exists = false;
+  bool if_exists = false;
+  bool exclude_internal = false;
+};
+Result<> create_topic(const ToolOptions& tool, const TopicOptions& options);
+Result<> list_topics(const ToolOptions& tool, const TopicOptions& options);
+// Without a topic, all of them.
+Result<> describe_topics(const ToolOptions& tool, const TopicOptions& options);
+Result<> delete_topic(const ToolOptions& tool, const TopicOptions& options);
+
+struct ProduceOptions {
+  std::optional<std::string> key_separator;
+  std::optional<int32_t> partition;
+  std::string compression = "none";
+  int32_t timeout_ms = 120'000;
+};
+Result<> produce(const ToolOptions& tool, const ProduceOptions& options);
+
+struct ConsumeOptions {
+  std::optional<std::string> key_separator;
+  std::optional<int32_t> partition;
+  bool from_beginning = false;
+  std::optional<int64_t> offset;
+  std::optional<int64_t> max_messages;
+  std::optional<int32_t> timeout_ms;
+};
+Result<> consume(const ToolOptions& tool, const ConsumeOptions& options);
+
+}  // namespace skidway::cli

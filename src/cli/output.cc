@@ -1,0 +1,57 @@
+#include "cli/output.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "base/logger.h"
+
+namespace skidway::cli {
+
+using Value = nlohmann::ordered_json;
+
+Json::Json() : value_(std::make_shared<Value>()) {}
+
+Json::Json(std::string_view text) : value_(std::make_shared<Value>(text)) {}
+
+Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> members) {
+  Json json;
+  *json.value_ = Value::object();
+  for (const auto& [key, value] : members) json.set(key, value);
+  return json;
+}
+
+Json Json::array() {
+  Json json;
+  *json.value_ = Value::array();
+  return json;
+}
+
+void Json::set(std::string_view key, const Json& value) { (*value_)[std::string(key)] = *value.value_; }
+
+void Json::push_back(const Json& value) { value_->push_back(*value.value_); }
+
+std::string Json::line() const {
+  return value_->dump(-1, ' ', false, Value::error_handler_t::replace) + '\n';
+}
+
+void Json::assign_truth(bool truth) { *value_ = truth; }
+
+void Json::assign_number(int64_t number) { *value_ = number; }
+
+Result<> print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return {};
+  const int code = errno;
+  return fail(code == EPIPE ? Failure::closed : Failure::other, "cannot write to standard output: {}",
+              std::strerror(code));
+}
+
+void print_error(std::string_view message, bool as_json) {
+  const std::string line = as_json ? Json::object({{"error", message}}).line()
+                                   : fmt::format("skidway: {}\n", escape_control_characters(message));
+  std::fputs(line.c_str(), stderr);
+}
+
+}  // namespace skidway::cli

@@ -1,0 +1,53 @@
+// What commands print: results on standard output, as text or JSON, and everything else on standard error.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/result.h"
+
+namespace skidway::cli {
+
+// A JSON value. It keeps nlohmann-json, which is slow to compile, in one file. Copies share their contents.
+class Json {
+ public:
+  // Null.
+  Json();
+  // Bytes that are not UTF-8 are printed as U+FFFD.
+  Json(std::string_view text);
+  Json(const std::string& text) : Json(std::string_view(text)) {}
+  template <std::integral Number>
+  Json(Number number) : Json() {
+    if constexpr (std::same_as<Number, bool>) {
+      assign_truth(number);
+    } else {
+      assign_number(number);
+    }
+  }
+  static Json object(std::initializer_list<std::pair<std::string_view, Json>> members = {});
+  static Json array();
+
+  void set(std::string_view key, const Json& value);
+  void push_back(const Json& value);
+  // With the line's end.
+  std::string line() const;
+
+ private:
+  void assign_truth(bool truth);
+  void assign_number(int64_t number);
+
+  std::shared_ptr<nlohmann::ordered_json> value_;
+};
+
+// At once, also into a pipe. `Failure::closed` means that its reader has gone.
+Result<> print(std::string_view text);
+void print_error(std::string_view message, bool as_json = false);
+
+}  // namespace skidway::cli
