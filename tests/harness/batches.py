@@ -58,3 +58,8 @@ def values(records: bytes) -> list[bytes]:
 
 def codecs(records: bytes) -> set[int]:
     return {batch.compression_type for batch in MemoryRecords(bytes(records))}
+
+
+def shapes(records: bytes) -> list[tuple[int, int]]:
+    """Each whole batch's size in bytes and its count of records."""
+    return [(batch.size_in_bytes, batch.records_count) for batch in MemoryRecords(bytes(records))]

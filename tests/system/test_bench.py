@@ -1,0 +1,32 @@
+"""The benchmarks run and report. What they measure is not judged here."""
+
+import json
+import sys
+
+import pytest
+
+from harness.programs import ROOT, run
+
+pytestmark = pytest.mark.skidway_only
+
+
+def bench(folder, *arguments):
+    command = [sys.executable, ROOT / "bench" / "run.py", "--quick", "--output", folder, *arguments]
+    table = run(["env", f"PYTHONPATH={ROOT / 'tests'}", *command], timeout=300).stdout
+    assert sorted(path.name for path in folder.iterdir()) == ["results.json", "results.md"], "no data is left"
+    return table, json.loads((folder / "results.json").read_text())["results"]
+
+
+def test_every_row_gives_figures(tmp_path):
+    table, results = bench(tmp_path, "--contenders", "skidway,floor")
+    rows = {result["row"] for result in results}
+    assert {row.split(",")[0] for row in rows} == {"produce", "small", "orders", "start", "memory"}
+    assert len(results) == 2 * len(rows)
+    assert all(f"| {row} |" in table for row in rows)
+    assert all(figure["median"] > 0 for result in results for figure in result["figures"].values())
+
+
+def test_a_row_is_compared_with_kafka(tmp_path):
+    table, results = bench(tmp_path, "start")
+    assert [result["contender"] for result in results] == ["kafka", "skidway", "skidway-default", "floor"]
+    assert table.count("x |") == 2
