@@ -1,0 +1,173 @@
+#include "log/directory.h"
+
+#include "log/folder.h"
+#include "log/journal.h"
+
+namespace skidway::log {
+namespace {
+
+// A log that goes unused for one such period gives up its files and its memory of the tail.
+constexpr Duration rest_period = 15s;
+
+}  // namespace
+
+Directory::Directory(runtime::Loop& loop, std::string path, int loop_number, DirectoryOptions options)
+    : loop_(loop), path_(std::move(path)), options_(options), rest_timer_(loop) {
+  journal_ = std::make_unique<Journal>(
+      loop, path_, loop_number, options.journal_file_bytes,
+      Journal::Events{.full = [this] { trim_journal(); },
+                      .idle = [this] { finish_close_if_done(); },
+                      .failed = [this](const Error& error) { take_offline(error); }});
+}
+
+Directory::~Directory() = default;
+
+Log& Directory::adopt(RecoveredLog recovered, LogOptions options) {
+  std::unique_ptr<Log>& log = logs_[recovered.partition];
+  SKIDWAY_CHECK(log == nullptr, "a directory holds one log of a partition");
+  log = std::make_unique<Log>(loop_, std::move(recovered), options, this);
+  if (failure_) log->mark_failed(*failure_);
+  return *log;
+}
+
+Log& Directory::create(TopicPartition partition, Uuid topic_id, LogOptions options) {
+  std::string folder = folder_of(path_, partition);
+  return adopt({.partition = std::move(partition), .topic_id = topic_id, .folder = std::move(folder)},
+               options);
+}
+
+Log* Directory::find(const TopicPartition& partition) const {
+  const auto found = logs_.find(partition);
+  return found == logs_.end() ? nullptr : found->second.get();
+}
+
+void Directory::remove(Log& log) {
+  auto entry = logs_.extract(log.partition());
+  SKIDWAY_CHECK(entry && entry.mapped().get() == &log, "a log is removed once, from its own directory");
+  removing_.insert(std::move(entry));
+  log.removed_ = true;
+  journal_cut(log, Offset(), 0);
+  log.schedule();
+}
+
+bool Directory::is_removing(const TopicPartition& partition) const { return removing_.contains(partition); }
+
+void Directory::delete_files(Log& log) {
+  log.job_running_ = true;
+  loop_.compute(
+      [&disk = loop_.disk(), folder = log.folder(), has_folder = log.folder_exists_,
+       unique = log.topic_id()]() -> Result<> {
+        if (!has_folder) return {};
+        return disk.remove(SKIDWAY_TRY(set_folder_aside(disk, folder, unique, "delete")));
+      },
+      lifetime_.guard([this, &log](const Result<>& outcome) {
+        if (!outcome) return take_offline(outcome.error());
+        if (log.awake_) std::erase(awake_, &log);
+        if (log.holds_files_) std::erase(holding_files_, &log);
+        // Nothing of a deleted log needs to be durable.
+        auto waiters = std::exchange(log.checkpoint_waiters_, {});
+        auto entry = removing_.lower_bound(log.partition());
+        while (entry->second.get() != &log) ++entry;
+        removing_.erase(entry);
+        for (auto& waiter : waiters) waiter({});
+        finish_close_if_done();
+      }));
+}
+
+void Directory::journal_write(Log& log, const Segment& segment) {
+  log.in_journal_ = log.ever_journalled_ = true;
+  // A removed log lives until its note, and so all its entries, are durable.
+  journal_->append({log.topic_id(), log.partition(), segment.base_offset(), segment.written_size()},
+                   segment.unwritten(), [&log, end = segment.end_offset()] { log.on_journalled(end); });
+}
+
+void Directory::journal_cut(Log& log, Offset segment, uint32_t position) {
+  if (!log.ever_journalled_) return;
+  ++log.journal_notes_awaited_;
+  journal_->append({log.topic_id(), log.partition(), segment, position}, {}, [&log] {
+    --log.journal_notes_awaited_;
+    log.schedule();
+  });
+}
+
+void Directory::trim_journal() {
+  std::vector<TopicPartition> journalled;
+  for (const auto& [partition, log] : logs_) {
+    if (std::exchange(log->in_journal_, false)) journalled.push_back(partition);
+  }
+  checkpoint_journalled(std::move(journalled));
+}
+
+// One log at a time, so that commits never queue in the pool behind many syncs.
+void Directory::checkpoint_journalled(std::vector<TopicPartition> remaining) {
+  Log* log = nullptr;
+  for (; log == nullptr && !remaining.empty(); remaining.pop_back()) log = find(remaining.back());
+  if (log == nullptr) return journal_->release_full_file();
+  log->checkpoint(lifetime_.guard([this, remaining = std::move(remaining)](const Result<>& outcome) mutable {
+    if (outcome) checkpoint_journalled(std::move(remaining));
+  }));
+}
+
+void Directory::note_use(Log& log) {
+  log.used_ = true;
+  if (!std::exchange(log.awake_, true)) {
+    awake_.push_back(&log);
+    if (!rest_timer_.pending()) rest_timer_.start(rest_period, [this] { rest_idle_logs(); });
+  }
+  if (std::exchange(log.holds_files_, true)) return;
+  holding_files_.push_back(&log);
+  if (holding_files_.size() > options_.max_open_logs) {
+    holding_files_.front()->holds_files_ = false;
+    holding_files_.front()->close_files();
+    holding_files_.pop_front();
+  }
+}
+
+void Directory::rest_idle_logs() {
+  for (Log* log : awake_) {
+    if (std::exchange(log->used_, false)) continue;
+    log->rest();
+    log->awake_ = log->holds_files_ = false;
+  }
+  std::erase_if(awake_, [](const Log* log) { return !log->awake_; });
+  std::erase_if(holding_files_, [](const Log* log) { return !log->holds_files_; });
+  journal_->rest();
+  if (!awake_.empty()) rest_timer_.start(rest_period, [this] { rest_idle_logs(); });
+}
+
+void Directory::take_offline(const Error& error) {
+  if (failure_) return;
+  failure_ = error;
+  loop_.logger("log").error("The log directory {} is offline: {}. Repair the disk, then restart the node",
+                            path_, error.message);
+  for (const auto& [partition, log] : logs_) log->mark_failed(error);
+  loop_.post(lifetime_.guard([this] {
+    const auto alive = lifetime_.watch();
+    if (failure_listener_) failure_listener_(*failure_);
+    if (*alive) finish_close_if_done();
+  }));
+}
+
+void Directory::close(runtime::Callback<Result<>> done) {
+  closed_ = std::move(done);
+  logs_closing_ = logs_.size();
+  for (const auto& [partition, log] : logs_) {
+    log->close(lifetime_.guard([this](const Result<>& /*outcome*/) {
+      --logs_closing_;
+      finish_close_if_done();
+    }));
+  }
+  loop_.post(lifetime_.guard([this] { finish_close_if_done(); }));
+}
+
+void Directory::finish_close_if_done() {
+  if (!closed_) return;
+  if (!failure_ && (logs_closing_ > 0 || !removing_.empty() || !journal_->idle())) return;
+  lifetime_.renew();
+  rest_timer_.cancel();
+  loop_.post(lifetime_.guard([this, done = std::exchange(closed_, nullptr)]() mutable {
+    done(failure_ ? Result<>(std::unexpected(*failure_)) : Result<>());
+  }));
+}
+
+}  // namespace skidway::log

@@ -1,0 +1,93 @@
+// One loop's share of a log directory: it owns that loop's logs there, their journal, and the bound on
+// their open files.
+//
+// A node's steps: `recover_directory` in the pool; a `Directory` on each loop, which is given its share of
+// the recovered logs; `write_checkpoints` from time to time; `close` on each loop; `write_clean_stop`.
+// Every recovered log must be adopted, if only to be removed. Give a topic name and partition number to the
+// same loop for as long as the process runs, whatever its topic id.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "log/checkpoints.h"
+#include "log/log.h"
+#include "log/recovery.h"
+#include "runtime/loop.h"
+
+namespace skidway::log {
+
+class Journal;
+
+struct DirectoryOptions {
+  // A log's appends of one turn go through the journal if they are smaller than this.
+  size_t large_write_bytes = 128 << 10;
+  // The size of each of a journal's two files.
+  uint64_t journal_file_bytes = 32 << 20;
+  // Each holds at most two files open.
+  size_t max_open_logs = 512;
+};
+
+class Directory {
+ public:
+  // `loop_number` tells the loops that share `path` apart.
+  Directory(runtime::Loop& loop, std::string path, int loop_number, DirectoryOptions options = {});
+  Directory(const Directory&) = delete;
+  Directory& operator=(const Directory&) = delete;
+  ~Directory();
+
+  const std::string& path() const { return path_; }
+
+  // The directory must hold no other log of the partition.
+  Log& adopt(RecoveredLog recovered, LogOptions options);
+  // Touches no file: the folder appears with the first append, or at a clean stop.
+  Log& create(TopicPartition partition, Uuid topic_id, LogOptions options);
+  // The log must not be used again. Its files go in the background; the partition may be created again at
+  // once.
+  void remove(Log& log);
+  Log* find(const TopicPartition& partition) const;
+
+  // Set once a write or a sync has failed. All logs here have then failed too.
+  const std::optional<Error>& failure() const { return failure_; }
+  // Called once, in a later turn than the failure, so that the other loops can be told.
+  void set_failure_listener(runtime::Callback<Error> listener) { failure_listener_ = std::move(listener); }
+  void take_offline(const Error& error);
+
+  // Closes every log, and waits for removals. The logs can still be asked for their offsets.
+  void close(runtime::Callback<Result<>> done);
+
+ private:
+  friend class Log;
+
+  void note_use(Log& log);
+  void rest_idle_logs();
+  bool is_removing(const TopicPartition& partition) const;
+  void delete_files(Log& log);
+  void journal_write(Log& log, const Segment& segment);
+  void journal_cut(Log& log, Offset segment, uint32_t position);
+  void trim_journal();
+  void checkpoint_journalled(std::vector<TopicPartition> remaining);
+  void finish_close_if_done();
+
+  runtime::Loop& loop_;
+  std::string path_;
+  DirectoryOptions options_;
+  std::unique_ptr<Journal> journal_;
+  std::map<TopicPartition, std::unique_ptr<Log>> logs_;
+  std::multimap<TopicPartition, std::unique_ptr<Log>> removing_;
+  std::vector<Log*> awake_;
+  std::deque<Log*> holding_files_;
+  runtime::Timer rest_timer_;
+  size_t logs_closing_ = 0;
+  runtime::Callback<Result<>> closed_;
+  std::optional<Error> failure_;
+  runtime::Callback<Error> failure_listener_;
+  runtime::Lifetime lifetime_;
+};
+
+}  // namespace skidway::log

@@ -1,0 +1,147 @@
+#include "log/folder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "log/text_table.h"
+
+namespace skidway::log {
+namespace {
+
+constexpr size_t offset_digits = 20;
+constexpr std::string_view topic_id_prefix = "version: 0\ntopic_id: ";
+constexpr std::array<std::string_view, 3> index_extensions = {".index", ".timeindex", ".txnindex"};
+
+}  // namespace
+
+std::string folder_of(const std::string& directory, const TopicPartition& partition) {
+  return fmt::format("{}/{}", directory, partition);
+}
+
+std::string offset_file(const std::string& folder, Offset offset, std::string_view extension) {
+  return fmt::format("{}/{:020}{}", folder, offset.value, extension);
+}
+
+std::string topic_id_file(const std::string& folder) { return folder + "/partition.metadata"; }
+
+std::string epochs_file(const std::string& folder) { return folder + "/leader-epoch-checkpoint"; }
+
+std::unexpected<Error> damage_error(const std::string& path, uint64_t position, std::string_view reason) {
+  return fail(Failure::corrupt,
+              "{} is damaged at position {}: {}. Restore the file from a copy. If other nodes hold the "
+              "partition, you can instead move its folder away while this node is stopped, and it will be "
+              "fetched again",
+              path, position, reason);
+}
+
+Result<FolderListing> FolderListing::of(runtime::Disk& disk, const std::string& folder) {
+  FolderListing listing;
+  std::vector<std::pair<Offset, std::string>> indexes;
+  const std::vector<runtime::DirectoryEntry> entries = SKIDWAY_TRY(disk.list(folder));
+  for (const runtime::DirectoryEntry& entry : entries) {
+    const std::string_view name = entry.name;
+    if (name.size() <= offset_digits || name[offset_digits] != '.') continue;
+    const auto number = parse_number<int64_t>(name.substr(0, offset_digits));
+    if (!number || *number < 0) continue;
+    const std::string_view extension = name.substr(offset_digits);
+    if (extension == ".log") {
+      listing.segments.emplace_back(*number);
+    } else if (extension == ".snapshot") {
+      listing.snapshots.emplace_back(*number);
+    } else if (std::ranges::count(index_extensions, extension) != 0) {
+      indexes.emplace_back(Offset(*number), entry.name);
+    } else if (extension.ends_with(".deleted") || extension.ends_with(".cleaned")) {
+      listing.leftovers.push_back(folder + "/" + entry.name);
+    } else if (extension.ends_with(".swap")) {
+      listing.swap_file = folder + "/" + entry.name;
+    }
+  }
+  for (const auto& [offset, name] : indexes) {
+    if (!std::ranges::binary_search(listing.segments, offset))
+      listing.leftovers.push_back(folder + "/" + name);
+  }
+  return listing;
+}
+
+Result<> make_folder(runtime::Disk& disk, const std::string& folder, Uuid topic_id) {
+  SKIDWAY_TRY(disk.make_directory(folder));
+  const auto file = SKIDWAY_TRY(disk.open(topic_id_file(folder), runtime::OpenMode::replace));
+  return file->write(0, as_bytes(fmt::format("{}{}", topic_id_prefix, topic_id)));
+}
+
+Result<std::optional<Uuid>> read_topic_id(runtime::Disk& disk, const std::string& folder) {
+  if (!disk.exists(topic_id_file(folder))) return std::nullopt;
+  const Bytes contents = SKIDWAY_TRY(disk.read_file(topic_id_file(folder)));
+  if (!contents.text().starts_with(topic_id_prefix)) return std::nullopt;
+  const std::string_view id = contents.text().substr(topic_id_prefix.size());
+  return Uuid::parse(id.substr(0, id.find('\n')));
+}
+
+Result<std::string> set_folder_aside(runtime::Disk& disk, const std::string& folder, Uuid unique,
+                                     std::string_view fate) {
+  // The topic's name gives way, so that the whole fits into a file name.
+  constexpr size_t longest_topic = 200;
+  const size_t name = folder.rfind('/') + 1;
+  const size_t number = folder.rfind('-');
+  std::string aside;
+  do {
+    aside = fmt::format("{}{}.{:016x}{:016x}-{}", folder.substr(0, std::min(number, name + longest_topic)),
+                        folder.substr(number), unique.high, unique.low++, fate);
+  } while (disk.exists(aside));
+  SKIDWAY_TRY(disk.rename(folder, aside));
+  SKIDWAY_TRY(disk.sync_directory(runtime::parent_directory(folder)));
+  return aside;
+}
+
+Result<> sync_file(runtime::Disk& disk, const std::string& path) {
+  return SKIDWAY_TRY(disk.open(path, runtime::OpenMode::read))->sync();
+}
+
+Result<> remove_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset) {
+  for (const std::string_view extension : index_extensions) {
+    SKIDWAY_TRY(disk.remove(offset_file(folder, base_offset, extension)));
+  }
+  return disk.remove(offset_file(folder, base_offset, ".log"));
+}
+
+Result<> write_snapshot(runtime::Disk& disk, const std::string& folder, Offset offset, ByteSpan contents) {
+  const FolderListing listing = SKIDWAY_TRY(FolderListing::of(disk, folder));
+  const auto file =
+      SKIDWAY_TRY(disk.open(offset_file(folder, offset, ".snapshot"), runtime::OpenMode::replace));
+  SKIDWAY_TRY(file->write(0, contents));
+
+  const auto segment_of = [&](Offset snapshot) {
+    return std::ranges::upper_bound(listing.segments, snapshot);
+  };
+  for (size_t i = 1; i + 1 < listing.snapshots.size(); ++i) {
+    if (segment_of(listing.snapshots[i]) == segment_of(listing.snapshots[i - 1])) {
+      SKIDWAY_TRY(disk.remove(offset_file(folder, listing.snapshots[i], ".snapshot")));
+    }
+  }
+  return {};
+}
+
+Result<Snapshot> Snapshot::latest(runtime::Disk& disk, const std::string& folder, Offset end) {
+  const std::vector<Offset> offsets = SKIDWAY_TRY(FolderListing::of(disk, folder)).snapshots;
+  for (auto offset = offsets.rbegin(); offset != offsets.rend(); ++offset) {
+    if (*offset > end) continue;
+    const Bytes contents = SKIDWAY_TRY(disk.read_file(offset_file(folder, *offset, ".snapshot")));
+    if (auto producers = ProducerState::decode(contents.span()))
+      return Snapshot{*offset, std::move(*producers)};
+  }
+  return Snapshot();
+}
+
+Result<> for_each_batch(std::span<Segment> segments, Offset from,
+                        const std::function<void(const BatchHeader&)>& visit) {
+  for (Segment& segment : segments) {
+    SKIDWAY_TRY(segment.scan(SKIDWAY_TRY(segment.position_of(from)), [&](const BatchHeader& batch, uint32_t) {
+      visit(batch);
+      return true;
+    }));
+    segment.close_file();
+  }
+  return {};
+}
+
+}  // namespace skidway::log

@@ -1,0 +1,66 @@
+// The files in a partition's folder: their names, and the small ones' contents. The functions block.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/result.h"
+#include "base/uuid.h"
+#include "log/epoch_cache.h"
+#include "log/producer_state.h"
+#include "log/segment.h"
+#include "runtime/disk.h"
+
+namespace skidway::log {
+
+std::string folder_of(const std::string& directory, const TopicPartition& partition);
+std::string offset_file(const std::string& folder, Offset offset, std::string_view extension);
+std::string topic_id_file(const std::string& folder);
+std::string epochs_file(const std::string& folder);
+std::unexpected<Error> damage_error(const std::string& path, uint64_t position, std::string_view reason);
+
+struct FolderListing {
+  static Result<FolderListing> of(runtime::Disk& disk, const std::string& folder);
+
+  // In rising order.
+  std::vector<Offset> segments;
+  std::vector<Offset> snapshots;
+  // Paths of indexes without a segment, and of what an interrupted deletion or compaction left.
+  std::vector<std::string> leftovers;
+  // A compacted segment that Kafka had yet to put in place.
+  std::optional<std::string> swap_file;
+};
+
+// Makes the folder and its partition.metadata, and syncs neither.
+Result<> make_folder(runtime::Disk& disk, const std::string& folder, Uuid topic_id);
+// Nothing if the file is missing or damaged.
+Result<std::optional<Uuid>> read_topic_id(runtime::Disk& disk, const std::string& folder);
+// Gives the folder a name that Kafka, too, knows to leave alone ("stray") or to delete ("delete"), durably.
+// Returns that name.
+Result<std::string> set_folder_aside(runtime::Disk& disk, const std::string& folder, Uuid unique,
+                                     std::string_view fate);
+Result<> sync_file(runtime::Disk& disk, const std::string& path);
+Result<> remove_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset);
+
+// Only once all below `offset` is synced: recovery takes a snapshot's name as proof of that. Keeps the
+// previous snapshot and the first of each segment, and removes the others.
+Result<> write_snapshot(runtime::Disk& disk, const std::string& folder, Offset offset, ByteSpan contents);
+
+struct Snapshot {
+  // The latest that can be read and is not after `end`; otherwise an empty one at offset 0.
+  static Result<Snapshot> latest(runtime::Disk& disk, const std::string& folder, Offset end);
+
+  Offset offset{0};
+  ProducerState producers;
+};
+
+// Visits every batch that ends at or after `from`.
+Result<> for_each_batch(std::span<Segment> segments, Offset from,
+                        const std::function<void(const BatchHeader&)>& visit);
+
+}  // namespace skidway::log

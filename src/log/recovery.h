@@ -1,0 +1,54 @@
+// Opening logs at start. These functions block, so they run in the pool; what they return is tied to no
+// loop. All that a recovered log holds has been synced.
+//
+// A torn tail is cut, with a warning. Damage to what is known to have been synced is `Failure::corrupt`,
+// names the file and the position, and changes nothing. Indexes and snapshots are rebuilt as needed.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/logger.h"
+#include "base/result.h"
+#include "base/uuid.h"
+#include "log/epoch_cache.h"
+#include "log/producer_state.h"
+#include "log/segment.h"
+#include "runtime/disk.h"
+
+namespace skidway::log {
+
+struct RecoveredLog {
+  TopicPartition partition;
+  Uuid topic_id;
+  // As last checkpointed, but within the log.
+  Offset high_watermark{0};
+
+  std::string folder;
+  Offset start_offset{0};
+  Offset recovery_point{0};
+  std::vector<Segment> segments;  // None if the folder has yet to be made.
+  EpochCache epochs;
+  ProducerState producers;
+};
+
+struct RecoveredDirectory {
+  std::vector<RecoveredLog> logs;  // In the order of their folders' names.
+  bool stopped_cleanly = false;
+  // The epoch to register with as the previous one. Unknown unless the directory has lost nothing that the
+  // broker reported: after a clean stop, or if `store_broker_epoch` was called and no damage was found.
+  BrokerEpoch previous_broker_epoch;
+};
+
+// Every partition of a log directory, with the journals replayed. The metadata log is left alone.
+Result<RecoveredDirectory> recover_directory(runtime::Disk& disk, const Logger& logger,
+                                             const std::string& path);
+
+// A log that stands alone in the log directory `path`; it is created if it is missing. Files in its folder
+// that are not a log's are left alone.
+Result<RecoveredLog> recover_log(runtime::Disk& disk, const Logger& logger, const std::string& path,
+                                 const TopicPartition& partition, Uuid topic_id);
+
+}  // namespace skidway::log
