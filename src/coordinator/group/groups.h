@@ -1,0 +1,63 @@
+// The consumer groups that one loop coordinates: those kept in the partitions of __consumer_offsets that
+// this broker leads there. A request for any other group is answered with NOT_COORDINATOR.
+//
+// A reply may be called within the call that takes it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "config/settings.h"
+#include "coordinator/group/caller.h"
+#include "protocol/messages/describe_groups_response.h"
+#include "protocol/messages/heartbeat_request.h"
+#include "protocol/messages/join_group_request.h"
+#include "protocol/messages/join_group_response.h"
+#include "protocol/messages/leave_group_request.h"
+#include "protocol/messages/leave_group_response.h"
+#include "protocol/messages/list_groups_response.h"
+#include "protocol/messages/offset_commit_request.h"
+#include "protocol/messages/offset_commit_response.h"
+#include "protocol/messages/offset_fetch_request.h"
+#include "protocol/messages/offset_fetch_response.h"
+#include "protocol/messages/sync_group_request.h"
+#include "protocol/messages/sync_group_response.h"
+#include "replication/replica_set.h"
+
+namespace skidway::coordinator {
+
+constexpr std::string_view offsets_topic = "__consumer_offsets";
+
+class Groups {
+ public:
+  // Before the replicas' first `apply`. Both outlive it.
+  Groups(replication::ReplicaSet& replicas, const config::Settings& settings);
+  ~Groups();
+
+  // The partition of `offsets_topic` that holds the group, wherever it is led.
+  int32_t partition_of(std::string_view group_id) const;
+
+  void join(const protocol::JoinGroupRequest& request, const Caller& caller,
+            runtime::Callback<protocol::JoinGroupResponse> reply);
+  void sync(const protocol::SyncGroupRequest& request, runtime::Callback<protocol::SyncGroupResponse> reply);
+  protocol::ErrorCode heartbeat(const protocol::HeartbeatRequest& request);
+  // Reads only `request.members`, whatever the version.
+  void leave(const protocol::LeaveGroupRequest& request,
+             runtime::Callback<protocol::LeaveGroupResponse> reply);
+
+  void commit(protocol::OffsetCommitRequest request, int16_t version,
+              runtime::Callback<protocol::OffsetCommitResponse> reply);
+  protocol::OffsetFetchResponse::OffsetFetchResponseGroup fetch(
+      const protocol::OffsetFetchRequest::OffsetFetchRequestGroup& request, int16_t version);
+
+  protocol::DescribeGroupsResponse::DescribedGroup describe(const std::string& group_id, int16_t version);
+  protocol::ListGroupsResponse list();
+
+ private:
+  class Coordinator;
+
+  std::unique_ptr<Coordinator> coordinator_;
+};
+
+}  // namespace skidway::coordinator

@@ -1,0 +1,77 @@
+// The offsets that the groups of one shard have committed. An offset is seen only once its record has
+// committed, and only for as long as the topic that it was committed for exists.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "coordinator/shard.h"
+#include "protocol/messages/offset_commit_key.h"
+#include "protocol/messages/offset_commit_request.h"
+#include "protocol/messages/offset_commit_response.h"
+#include "protocol/messages/offset_commit_value.h"
+#include "protocol/messages/offset_fetch_request.h"
+#include "protocol/messages/offset_fetch_response.h"
+
+namespace skidway::coordinator {
+
+// The cluster's topics as they are now.
+class Topics {
+ public:
+  struct Topic {
+    std::string_view name;
+    Uuid id;
+    int32_t partitions = 0;
+  };
+
+  virtual ~Topics() = default;
+  virtual std::optional<Topic> named(std::string_view name) const = 0;
+  virtual std::optional<Topic> with_id(Uuid id) const = 0;
+};
+
+// Gives every partition of the request the same error.
+protocol::OffsetCommitResponse refuse_commit(const protocol::OffsetCommitRequest& request, ErrorCode error);
+
+class Offsets {
+ public:
+  using FetchRequest = protocol::OffsetFetchRequest::OffsetFetchRequestGroup;
+  using FetchResponse = protocol::OffsetFetchResponse::OffsetFetchResponseGroup;
+
+  Offsets(Shard& shard, const Topics& topics, int32_t max_metadata_bytes)
+      : shard_(shard), topics_(topics), max_metadata_bytes_(max_metadata_bytes) {}
+
+  void set(const protocol::OffsetCommitKey& key, std::optional<protocol::OffsetCommitValue> value);
+  // The request has been admitted by its group.
+  void commit(protocol::OffsetCommitRequest request, int16_t version,
+              runtime::Callback<protocol::OffsetCommitResponse> reply);
+  FetchResponse fetch(const FetchRequest& request, int16_t version) const;
+
+  void remove_topic(const std::string& name, Uuid id);
+  // For the topics that were deleted while nobody coordinated these groups.
+  void remove_vanished_topics();
+
+  bool has_group(const std::string& group_id) const { return groups_.contains(group_id); }
+  std::vector<std::string> group_ids() const;
+
+ private:
+  using ByPartition = std::map<int32_t, protocol::OffsetCommitValue>;
+  using ByTopic = std::map<std::string, ByPartition, std::less<>>;
+  using Entry = std::pair<protocol::OffsetCommitKey, protocol::OffsetCommitValue>;
+
+  std::optional<Topics::Topic> resolve(const std::string& name, Uuid id, int16_t version) const;
+  ErrorCode check(const std::optional<Topics::Topic>& topic, int16_t version,
+                  const protocol::OffsetCommitRequest::OffsetCommitRequestPartition& partition) const;
+  bool vanished(std::string_view topic, const protocol::OffsetCommitValue& value) const;
+  void fetch_all(const ByTopic& offsets, int16_t version, FetchResponse& response) const;
+  void remove(const std::vector<protocol::OffsetCommitKey>& keys);
+
+  Shard& shard_;
+  const Topics& topics_;
+  int32_t max_metadata_bytes_;
+  std::map<std::string, ByTopic> groups_;
+};
+
+}  // namespace skidway::coordinator

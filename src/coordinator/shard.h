@@ -1,0 +1,101 @@
+// The runtime of a state machine that is kept in a partition which this broker leads.
+//
+// It replays the partition's committed records into a new machine, in slices, and only then offers it.
+// The records that the machine writes in a turn leave as one batch. If a batch does not commit, the machine
+// is dropped and loaded again, so that no state outlives records that were lost.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "protocol/record_batch.h"
+#include "replication/partition.h"
+
+namespace skidway::coordinator {
+
+using protocol::ErrorCode;
+
+struct StateRecord {
+  Bytes key;
+  std::optional<Bytes> value;  // None deletes the key.
+};
+
+class StateMachine {
+ public:
+  virtual ~StateMachine() = default;
+
+  // Copy what is to be kept: a record is a slice of much else.
+  virtual Result<> replay(const StateRecord& record) = 0;
+  virtual void on_loaded() = 0;
+  // Just before it is destroyed, to answer whoever still waits.
+  virtual void on_unloaded() = 0;
+};
+
+class Shard final : replication::PartitionWatcher {
+ public:
+  using Factory = std::function<std::unique_ptr<StateMachine>(Shard&)>;
+
+  Shard(runtime::Loop& loop, std::shared_ptr<replication::Partition> partition, Millis commit_timeout,
+        Factory factory);
+  ~Shard() override;
+
+  runtime::Loop& loop() const { return loop_; }
+  // Or why there is none now.
+  Result<StateMachine*, ErrorCode> machine() const;
+  // Answers all that waits with NOT_COORDINATOR.
+  void unload();
+
+  // In bytes, with the framing of the batch and its records.
+  size_t largest_write() const;
+  // The records commit together or not at all. After an error nothing was written, and the machine stays.
+  [[nodiscard]] ErrorCode write(std::span<const StateRecord> records);
+  // Calls `done`, while the machine still exists, once all that has been written so far has committed or has
+  // failed to. If nothing is under way, that is within this call.
+  void after_commit(runtime::Callback<ErrorCode> done);
+
+ private:
+  struct Waiter {
+    uint64_t batch = 0;
+    runtime::Callback<ErrorCode> done;
+  };
+
+  void start_loading();
+  void load_more();
+  void finish_slice(const Result<Bytes>& batches);
+  Result<> replay(const Bytes& batches);
+  Result<> replay(const protocol::BatchView& batch, const protocol::Record& record, const Bytes& source);
+  void on_change(replication::Change change) override;
+
+  void flush();
+  void on_appended(uint64_t batch, ErrorCode error);
+  void drop_machine(ErrorCode error);
+
+  runtime::Loop& loop_;
+  std::shared_ptr<replication::Partition> partition_;
+  Millis commit_timeout_;
+  Factory factory_;
+  Logger logger_;
+  ErrorCode status_ = ErrorCode::coordinator_load_in_progress;
+
+  Offset next_to_load_;
+  Offset load_until_;
+  bool awaits_high_watermark_ = false;
+  // Records that count only once their transaction's marker says so.
+  std::map<ProducerId, std::vector<StateRecord>> open_transactions_;
+  runtime::Timer retry_;
+
+  std::optional<protocol::BatchBuilder> gathering_;
+  uint64_t batches_begun_ = 0;
+  uint64_t batches_committed_ = 0;
+  std::deque<Waiter> waiters_;
+
+  std::unique_ptr<StateMachine> machine_;
+  runtime::Lifetime lifetime_;
+};
+
+}  // namespace skidway::coordinator
