@@ -1,0 +1,168 @@
+#include "controller/controller.h"
+
+#include "controller/membership.h"
+#include "controller/partitions.h"
+#include "controller/term.h"
+#include "controller/topics.h"
+
+namespace skidway::controller {
+namespace {
+
+using namespace protocol;
+
+// For the responses that have an error of their own.
+template <class Request>
+typename Request::Response refusal(const Request& /*request*/, const Refusal& reason) {
+  typename Request::Response response;
+  report(response, std::unexpected(reason));
+  return response;
+}
+
+// Decides, lets `decided` see the response once its records are adopted, and replies when they are committed.
+template <class Request, class Decided>
+void run(Term* term, Request request, Controller::Reply<Request> reply, Decided decided) {
+  if (term == nullptr) return reply(refusal(request, not_active()));
+  Draft draft = term->draft();
+  typename Request::Response response = decide(draft, request);
+  if (const Verdict<> adopted = term->adopt(draft); !adopted) return reply(refusal(request, adopted.error()));
+  decided(response);
+  term->await_commit([request = std::move(request), response = std::move(response),
+                      reply = std::move(reply)](bool committed) mutable {
+    reply(committed ? std::move(response) : refusal(request, not_active()));
+  });
+}
+
+template <class Request>
+void run(Term* term, Request request, Controller::Reply<Request> reply) {
+  run(term, std::move(request), std::move(reply), [](const auto& /*response*/) {});
+}
+
+}  // namespace
+
+Controller::Controller(runtime::Loop& loop, const config::Settings& settings, raft::Quorum& quorum,
+                       const metadata::Loader& loader, std::string cluster_id,
+                       std::vector<Bytes> bootstrap_records, runtime::Callback<Error> on_failure)
+    : loop_(loop),
+      settings_(settings),
+      quorum_(quorum),
+      loader_(loader),
+      cluster_id_(std::move(cluster_id)),
+      bootstrap_records_(std::move(bootstrap_records)),
+      on_failure_(std::move(on_failure)) {}
+
+Controller::~Controller() = default;
+
+// A leader is handed no snapshot, and the loader keeps the state of the others.
+void Controller::on_snapshot(const raft::Snapshot& /*snapshot*/) {}
+
+void Controller::on_commit(const raft::CommittedBatch& batch) {
+  if (term_ && !loader_.failed()) term_->note_committed(batch.end_offset);
+}
+
+void Controller::on_caught_up() {
+  if (term_) term_->release_committed();
+}
+
+void Controller::on_leadership(raft::Leadership leadership) {
+  const bool leads = leadership.leader == settings_.node_id;
+  if (term_ && leads && term_->epoch() == leadership.epoch) return;
+  if (const std::unique_ptr<Term> ended = std::move(term_)) ended->end();
+  if (!leads) return;
+  if (loader_.failed()) return quorum_.resign(leadership.epoch);
+
+  auto term = std::make_unique<Term>(loop_, settings_, quorum_, cluster_id_, leadership.epoch);
+  if (const Result<> begun = term->begin(loader_, bootstrap_records_); !begun) {
+    quorum_.resign(leadership.epoch);
+    return on_failure_(
+        {begun.error().kind,
+         fmt::format("cannot begin the metadata log with the bootstrap records in {}: {}. Empty the "
+                     "directory and format it again with `skidway format`.",
+                     settings_.metadata_log_dir, begun.error().message)});
+  }
+  term_ = std::move(term);
+}
+
+void Controller::handle(BrokerRegistrationRequest request, int16_t /*version*/,
+                        Reply<BrokerRegistrationRequest> reply) {
+  const NodeId broker = request.broker_id;
+  run(term_.get(), std::move(request), std::move(reply), [&](const BrokerRegistrationResponse& response) {
+    if (response.error_code == ErrorCode::none) term_->renew_session(broker, Offset());
+  });
+}
+
+void Controller::handle(BrokerHeartbeatRequest request, int16_t /*version*/,
+                        Reply<BrokerHeartbeatRequest> reply) {
+  const NodeId broker = request.broker_id;
+  const Offset metadata_offset = request.current_metadata_offset;
+  run(term_.get(), std::move(request), std::move(reply), [&](const BrokerHeartbeatResponse& response) {
+    if (response.error_code != ErrorCode::none) return;
+    if (response.should_shut_down) return term_->end_session(broker);
+    term_->renew_session(broker, metadata_offset);
+  });
+}
+
+void Controller::handle(CreateTopicsRequest request, int16_t /*version*/, Reply<CreateTopicsRequest> reply) {
+  if (!term_) return reply(refusal(request, not_active()));
+  const BrokerDemand demand = broker_demand(term_->image(), settings_, request);
+  // The answer should come before the client gives up.
+  const Duration patience = std::clamp<Duration>(Millis(request.timeout_ms) / 2, 1s, 10s);
+  term_->await_brokers(
+      demand.ideal, patience,
+      [this, demand, request = std::move(request), reply = std::move(reply)](bool active) mutable {
+        if (!active) return reply(refusal(request, not_active()));
+        if (term_->image().brokers.size() < demand.replicas &&
+            term_->growth() == Term::Growth::voters_missing) {
+          return reply(refusal(
+              request, {ErrorCode::request_timed_out,
+                        "The cluster is still starting: not all of its nodes have registered. Try again."}));
+        }
+        run(term_.get(), std::move(request), std::move(reply));
+      });
+}
+
+void Controller::handle(DeleteTopicsRequest request, int16_t version, Reply<DeleteTopicsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply), [version](DeleteTopicsResponse& response) {
+    constexpr int16_t first_version_with_the_code = 3;
+    for (auto& topic : response.responses) {
+      if (version < first_version_with_the_code && topic.error_code == ErrorCode::topic_deletion_disabled) {
+        topic.error_code = ErrorCode::invalid_request;
+      }
+    }
+  });
+}
+
+void Controller::handle(ControllerRegistrationRequest request, int16_t /*version*/,
+                        Reply<ControllerRegistrationRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(AllocateProducerIdsRequest request, int16_t /*version*/,
+                        Reply<AllocateProducerIdsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(AlterPartitionRequest request, int16_t /*version*/,
+                        Reply<AlterPartitionRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(AssignReplicasToDirsRequest request, int16_t /*version*/,
+                        Reply<AssignReplicasToDirsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(CreatePartitionsRequest request, int16_t /*version*/,
+                        Reply<CreatePartitionsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(ElectLeadersRequest request, int16_t /*version*/, Reply<ElectLeadersRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(ListPartitionReassignmentsRequest request, int16_t /*version*/,
+                        Reply<ListPartitionReassignmentsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+}  // namespace skidway::controller

@@ -1,0 +1,37 @@
+// Which brokers the active controller has heard from lately. None of this is in the log: a new controller
+// starts afresh.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/time.h"
+
+namespace skidway::controller {
+
+struct Session {
+  Duration timeout{};
+  Instant deadline;
+  Offset metadata_offset;  // As the broker last reported it.
+  Offset handover_offset;  // Known once it has given up its leaderships, in a controlled shutdown.
+};
+
+class Sessions {
+ public:
+  Session& renew(NodeId broker, Duration timeout, Instant now);
+  void end(NodeId broker) { sessions_.erase(broker); }
+  // Null if the broker has none.
+  const Session* find(NodeId broker) const;
+  bool empty() const { return sessions_.empty(); }
+
+  // The controller could not listen for that long, so the silence is not the brokers'.
+  void excuse(Duration pause, Instant now);
+  // Ends the sessions that are over, the oldest first, and returns their brokers.
+  std::vector<NodeId> expire(Instant now);
+
+ private:
+  std::map<NodeId, Session> sessions_;
+};
+
+}  // namespace skidway::controller
