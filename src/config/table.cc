@@ -78,7 +78,7 @@ constexpr std::nullopt_t unset = std::nullopt;
 using enum Type;
 
 // Why a family of settings does nothing.
-constexpr std::string_view cleanup = "Retention and compaction: nothing is removed from a log yet.";
+constexpr std::string_view cleanup = "Nothing is removed from a log yet, and segments roll only by size.";
 constexpr std::string_view share_groups = "Share groups and streams groups are not served.";
 constexpr std::string_view consumer_protocol = "Only classic groups are served.";
 constexpr std::string_view transactions = "Transactions are not served.";
@@ -179,12 +179,6 @@ constexpr Setting rows[] = {
       .says("Where a record is on every in-sync replica when acks=all is answered."),
   applied("log.segment.bytes", int32, "1073741824").range(1048576).topic("segment.bytes").changeable()
       .into<&TopicSettings::segment_bytes>().says("The size at which a log starts a new segment."),
-  applied("log.roll.ms", int64, unset).range(1).topic("segment.ms").changeable()
-      .into<&TopicSettings::segment_ms>().says("The age at which a log starts a new segment."),
-  applied("log.roll.hours", int32, "168").range(1).topic("segment.ms", 3'600'000).says("The same in hours."),
-  applied("log.index.size.max.bytes", int32, "10485760").range(4).topic("segment.index.bytes").changeable()
-      .into<&TopicSettings::segment_index_bytes>()
-      .says("The index size at which a log starts a new segment."),
   applied("log.index.interval.bytes", int32, "4096").range(0).topic("index.interval.bytes").changeable()
       .into<&TopicSettings::index_interval_bytes>().says("Bytes of records between two index entries."),
   applied("producer.id.expiration.ms", int32, "86400000").range(1).changeable()
@@ -262,14 +256,8 @@ constexpr Setting rows[] = {
       .says("Its replicas. Unless given, no more than there are brokers."),
   applied("offsets.topic.segment.bytes", int32, "104857600").range(1)
       .into<&Settings::offsets_topic_segment_bytes>().says("Its segment size."),
-  applied("offsets.load.buffer.size", int32, "5242880").range(1).into<&Settings::offsets_load_buffer_size>()
-      .says("How much of it a coordinator reads at a time."),
   applied("offsets.commit.timeout.ms", int32, "5000").range(1).into<&Settings::offsets_commit_timeout>()
       .says("How long a commit waits for the replicas."),
-  applied("offsets.retention.minutes", int32, "10080").range(1).into<&Settings::offsets_retention>()
-      .says("How long the offsets of an empty group are kept."),
-  applied("offsets.retention.check.interval.ms", int64, "600000").range(1)
-      .into<&Settings::offsets_retention_check_interval>().says("How often expired offsets are looked for."),
   applied("offset.metadata.max.bytes", int32, "4096").range(0).into<&Settings::offset_metadata_max_bytes>()
       .says("The longest text that a commit may carry."),
   applied("group.initial.rebalance.delay.ms", int32, "3000").range(0)
@@ -296,6 +284,10 @@ constexpr Setting rows[] = {
   pending("log.retention.check.interval.ms", int64, "300000").range(1).says(cleanup),
   pending("log.segment.delete.delay.ms", int64, "60000").range(0).topic("file.delete.delay.ms").changeable()
       .says(cleanup),
+  pending("offsets.retention.check.interval.ms", int64, "600000").range(1)
+      .into<&Settings::offsets_retention_check_interval>().says(cleanup),
+  pending("offsets.retention.minutes", int32, "10080").range(1).into<&Settings::offsets_retention>()
+      .says(cleanup),
   pending("log.retention.bytes", int64, "-1").topic("retention.bytes").changeable()
       .into<&TopicSettings::retention_bytes>().says(cleanup),
   pending("log.retention.ms", int64, unset).range(-1).topic("retention.ms").changeable()
@@ -304,6 +296,9 @@ constexpr Setting rows[] = {
   pending("log.retention.hours", int32, "168").range(-1).topic("retention.ms", 3'600'000).says(cleanup),
   pending("log.roll.jitter.ms", int64, unset).range(0).topic("segment.jitter.ms").changeable().says(cleanup),
   pending("log.roll.jitter.hours", int32, "0").range(0).topic("segment.jitter.ms", 3'600'000).says(cleanup),
+  pending("log.roll.ms", int64, unset).range(1).topic("segment.ms").changeable()
+      .into<&TopicSettings::segment_ms>().says(cleanup),
+  pending("log.roll.hours", int32, "168").range(1).topic("segment.ms", 3'600'000).says(cleanup),
 
   pending("errors.deadletterqueue.auto.create.topics.enable", boolean, "false").changeable()
       .says(share_groups),
@@ -548,9 +543,13 @@ constexpr Setting rows[] = {
   meaningless("group.coordinator.append.linger.ms", int32, "-1").range(-1).says(internals),
   meaningless("group.coordinator.cached.buffer.max.bytes", int32, "1048588").range(524288).changeable()
       .says(internals),
+  meaningless("log.index.size.max.bytes", int32, "10485760").range(4).topic("segment.index.bytes").changeable()
+      .into<&TopicSettings::segment_index_bytes>().says(internals),
   meaningless("log.initial.task.delay.ms", int64, "30000").range(0).unlisted().says(internals),
   meaningless("log.preallocate", boolean, "false").topic("preallocate").changeable().says(internals),
   meaningless("metadata.max.idle.interval.ms", int32, "500").range(0).says(internals),
+  meaningless("offsets.load.buffer.size", int32, "5242880").range(1)
+      .into<&Settings::offsets_load_buffer_size>().says(internals),
   meaningless("producer.id.expiration.check.interval.ms", int32, "600000").range(1).unlisted()
       .says(internals),
   meaningless("producer.purgatory.purge.interval.requests", int32, "1000").says(internals),

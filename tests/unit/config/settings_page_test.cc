@@ -39,7 +39,7 @@ std::string applied_settings() {
 }
 
 std::string families(Effect effect, std::string_view heading) {
-  std::string page = fmt::format("| {} | keys |\n|---|---", heading);
+  std::string page = fmt::format("| {} | keys |\n| --- | ---", heading);
   std::string_view family;
   for (const Setting& setting : table()) {
     if (setting.effect != effect) continue;
