@@ -181,6 +181,21 @@ TEST(Quorum, AFailedSyncStopsItBeforeAnythingCommits) {
   EXPECT_NE(std::exchange(voter.failure, ""), "");
 }
 
+TEST(Quorum, AFollowerAcknowledgesOnlyWhatItHasSynced) {
+  Cluster cluster(13, 3, 1);
+  cluster.nodes[0].start();
+  cluster.nodes[1].start();
+  ASSERT_TRUE(cluster.commits());
+  Node& leader = *cluster.leader();
+  Node& follower = cluster.other_voter_than(leader);
+  follower.machine.pool_delay = 200ms;
+  follower.machine.disk().failing_syncs = true;
+  const Offset offset = cluster.append(leader).value();
+  cluster.world.run_for(1s);
+  EXPECT_EQ(leader.delivered, offset);
+  EXPECT_NE(std::exchange(follower.failure, ""), "");
+}
+
 TEST(Quorum, ImpossibleRequestsAreRefusedAndChangeNothing) {
   Cluster cluster(10, 3, 1);
   cluster.start_all();
@@ -282,6 +297,7 @@ TEST_P(Quorums, NothingCommittedChangesOrVanishesUnderKillsPowerCutsAndCutLinks)
     SCOPED_TRACE(seed);
     Cluster cluster(seed, seed % 2 == 0 ? 3 : 5, GetParam());
     runtime::Random& random = cluster.world.random();
+    for (Node& node : cluster.nodes) node.machine.pool_delay = random.between(1ms, 30ms);
     cluster.start_all();
     for (int step = 0; step < 150; ++step) {
       for (Node& node : cluster.nodes) {
