@@ -47,7 +47,8 @@ Result<> Cut::run(runtime::Disk& disk, const std::string& folder, bool sync_data
   if (!segment.known()) return {};
   SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".index"), nullptr, offset_index_bytes, true));
   SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".timeindex"), nullptr, time_index_bytes, true));
-  return shorten(disk, offset_file(folder, segment, ".log"), file, position, sync_data);
+  // An empty log is not synced again, not even at a stop.
+  return shorten(disk, offset_file(folder, segment, ".log"), file, position, sync_data || position == 0);
 }
 
 }  // namespace skidway::log

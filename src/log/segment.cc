@@ -192,7 +192,7 @@ Result<> Segment::cut(uint32_t position) {
   }
   size_ = position;
   written_size_ = std::min(written_size_, position);
-  indexes_synced = false;
+  data_synced = indexes_synced = false;
 
   largest_ = times_.last();
   end_offset_ = base_offset_;

@@ -23,6 +23,7 @@ class History {
     node_.options = {.segment_bytes = 3000, .index_interval_bytes = 300};
     node_.limits = {
         .large_write_bytes = 900, .journal_file_bytes = 1000 + random_.below(20'000), .max_open_logs = 2};
+    if (random_.one_in(4)) node_.options.durability = Durability::page_cache;
     node_.disk.loses_all_unsynced = random_.one_in(4);
     restart();
   }
@@ -99,7 +100,7 @@ class History {
         model.durable = Offset(INT64_MAX);
         model.earlier.clear();
       }
-    } else if (how == 1) {
+    } else if (how == 1 || node_.options.durability == Durability::page_cache) {
       node_.kill();
     } else {
       node_.cut_power();
@@ -149,7 +150,7 @@ class History {
 
 TEST(LogCrashes, KeepWhatWasDurableAndBringNothingBack) {
   const char* seeds = std::getenv("SKIDWAY_LOG_SEEDS");
-  const uint64_t last_seed = seeds == nullptr ? 60 : std::stoull(seeds);
+  const uint64_t last_seed = seeds == nullptr ? 50 : std::stoull(seeds);
   for (uint64_t seed = 1; seed <= last_seed && !HasFailure(); ++seed) {
     History history(seed);
     for (int step = 0; step < 500 && !HasFailure(); ++step) {

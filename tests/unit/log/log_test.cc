@@ -165,6 +165,18 @@ TEST_F(LogTest, ATruncationMakesQueuedSlicesStale) {
   EXPECT_TRUE(records.batches.parts()[0].slice.stale());
 }
 
+TEST_F(LogTest, ALogTruncatedToNothingStaysEmptyAfterACleanStop) {
+  options.durability = Durability::page_cache;
+  fill(create(), 3);
+  settle(*find());
+  disk.sync_everything();
+  find()->truncate_to(Offset(0));
+  disk.loses_all_unsynced = true;
+  stop();
+  ASSERT_TRUE(start());
+  EXPECT_EQ(find()->end_offset(), Offset(0));
+}
+
 TEST_F(LogTest, SyncsDoNotGrowWithThePartitions) {
   const auto syncs_for = [&](int first, int count) {
     const uint64_t before = disk.syncs;
