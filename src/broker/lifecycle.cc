@@ -55,6 +55,8 @@ Lifecycle::Lifecycle(runtime::Loop& loop, const config::Settings& settings, raft
 
 void Lifecycle::start() {
   registration_deadline_ = loop_.now() + settings_.initial_broker_registration_timeout;
+  if (loader_.caught_up()) on_image(*loader_.image(), {.everything = true});
+  if (halted_) return;
   if (settings_.is_controller) register_controller();
   if (settings_.is_broker) register_broker();
 }
@@ -95,7 +97,7 @@ void Lifecycle::on_image(const metadata::Image& image, const metadata::Delta& de
   if (delta.everything || delta.features) {
     if (const Result<> fits = metadata::check_features(image.features, metadata::supported_features());
         !fits) {
-      // A follower can be told of a high watermark that is behind, so the controller is asked as well.
+      // An image may be a little behind, so a broker that has yet to register lets the controller judge.
       feature_obstacle_ = fmt::format(
           "this node cannot join: {}. Lower such features with Kafka's kafka-features.sh, "
           "or run a skidway that has them.",

@@ -33,7 +33,7 @@ class Lifecycle {
     runtime::Callback<Error> on_failure;
   };
 
-  // For every node, whatever its roles. Make it before the quorum starts, with settings whose ports are
+  // For every node, whatever its roles. Make it with settings whose ports are
   // bound. Only `on_failure` is used on a node that is not a broker.
   Lifecycle(runtime::Loop& loop, const config::Settings& settings, raft::Quorum& quorum,
             metadata::Loader& loader, Setup setup);

@@ -1,0 +1,321 @@
+#include <gtest/gtest.h>
+
+#include "controller/membership.h"
+#include "controller/partitions.h"
+#include "controller/topics.h"
+#include "unit/controller/requests.h"
+
+namespace skidway::controller {
+namespace {
+
+using namespace protocol;
+
+class Decisions : public testing::Test {
+ protected:
+  Decisions() {
+    image.features.emplace(metadata::metadata_version_feature, metadata::newest_metadata_version);
+  }
+
+  template <class Request>
+  typename Request::Response ask(const Request& request) {
+    Draft draft({settings, sessions, random, "cluster", 1, next_offset}, image);
+    auto response = decide(draft, request);
+    image = draft.image();
+    next_offset = next_offset + std::ssize(draft.records());
+    return response;
+  }
+
+  void start(const BrokerRegistrationRequest& request) {
+    ASSERT_EQ(ask(request).error_code, ErrorCode::none);
+    ASSERT_FALSE(ask(heartbeat(image, request.broker_id.value)).is_fenced);
+  }
+  void start_brokers(int count) {
+    for (int id = 1; id <= count; ++id) start(registration(id));
+  }
+  void stop(int id) {
+    BrokerHeartbeatRequest request = heartbeat(image, id);
+    request.want_fence = true;
+    ASSERT_TRUE(ask(request).is_fenced);
+  }
+  ErrorCode create(const CreateTopicsRequest& request) { return ask(request).topics.at(0).error_code; }
+  // Partition 0 of topic "t" on brokers 1, 2 and 3.
+  void start_cluster() {
+    start_brokers(3);
+    ASSERT_EQ(create(creation("t")), ErrorCode::none);
+    ASSERT_EQ(partition().replicas, nodes({1, 2, 3}));
+  }
+  const metadata::Partition& partition() const { return *image.partition("t", 0); }
+
+  AlterPartitionRequest proposal(const std::vector<NodeId>& isr) const {
+    AlterPartitionRequest::PartitionData data{.leader_epoch = partition().leader_epoch,
+                                              .partition_epoch = partition().partition_epoch};
+    for (const NodeId id : isr) data.new_isr_with_epochs.push_back({id, image.broker(id)->epoch});
+    return {partition().leader, image.broker(partition().leader)->epoch, {{image.topic("t")->id, {data}}}};
+  }
+  ErrorCode propose(const AlterPartitionRequest& request) {
+    return ask(request).topics.at(0).partitions.at(0).error_code;
+  }
+  ErrorCode elect(int8_t type) {
+    const ElectLeadersRequest request{type, {{{"t", {0}}}}};
+    return ask(request).replica_election_results.at(0).partition_result.at(0).error_code;
+  }
+  // How often each broker comes at `rank` in a replica list.
+  std::map<NodeId, int> spread(size_t rank) const {
+    std::map<NodeId, int> counts;
+    for (const auto& [name, topic] : image.topics) {
+      for (const auto& [index, each] : topic.partitions) ++counts[each.replicas.at(rank)];
+    }
+    return counts;
+  }
+
+  config::Settings settings = config::Settings::from({}).value();
+  Sessions sessions;
+  runtime::Random random{1};
+  metadata::Image image;
+  Offset next_offset{10};
+};
+
+TEST_F(Decisions, RegistrationIsRefusedWithKafkasCodes) {
+  start_brokers(1);
+  sessions.renew(NodeId(1), 1s, {});
+  const metadata::Image before = image;
+  const auto refusal_of = [&](auto edit) {
+    BrokerRegistrationRequest request = registration(2);
+    edit(request);
+    return ask(request).error_code;
+  };
+  EXPECT_EQ(refusal_of([](auto& request) { request.cluster_id = "other"; }),
+            ErrorCode::inconsistent_cluster_id);
+  EXPECT_EQ(refusal_of([](auto& request) { request.features.clear(); }), ErrorCode::unsupported_version);
+  EXPECT_EQ(refusal_of([](auto& request) { request.log_dirs.clear(); }), ErrorCode::invalid_registration);
+  EXPECT_EQ(refusal_of([](auto& request) { request.log_dirs = registration(1).log_dirs; }),
+            ErrorCode::invalid_registration);
+  EXPECT_EQ(ask(registration(1, 2, 2)).error_code, ErrorCode::duplicate_broker_registration);
+  // A repeated request changes nothing either.
+  EXPECT_EQ(ask(registration(1)).broker_epoch, before.broker(NodeId(1))->epoch);
+  EXPECT_TRUE(image == before);
+}
+
+TEST_F(Decisions, ABrokerStaysFencedUntilItHasSeenItsRegistration) {
+  ask(registration(1));
+  BrokerHeartbeatRequest behind = heartbeat(image, 1);
+  behind.current_metadata_offset = behind.current_metadata_offset - 1;
+  EXPECT_EQ(ask(behind), (BrokerHeartbeatResponse{.is_caught_up = false, .is_fenced = true}));
+  EXPECT_EQ(ask(heartbeat(image, 1)), (BrokerHeartbeatResponse{.is_caught_up = true, .is_fenced = false}));
+}
+
+TEST_F(Decisions, ARestartedLeaderReplacesItselfAtOnceAndLeadsNoMore) {
+  start_cluster();
+  sessions.renew(NodeId(1), 1s, {});
+  const BrokerHeartbeatRequest of_predecessor = heartbeat(image, 1);
+  EXPECT_EQ(ask(registration(1, 2)).error_code, ErrorCode::none);
+  EXPECT_EQ(partition().leader, NodeId(2));
+  EXPECT_EQ(partition().leader_epoch, LeaderEpoch(1));
+  EXPECT_EQ(partition().isr, nodes({2, 3}));
+  EXPECT_EQ(ask(of_predecessor).error_code, ErrorCode::stale_broker_epoch);
+}
+
+TEST_F(Decisions, OnlyTheLastMemberOfTheIsrLeadsAgain) {
+  start_cluster();
+  for (const int id : {1, 2, 3}) stop(id);
+  start(registration(1, 2));
+  EXPECT_FALSE(partition().leader.known());
+  EXPECT_EQ(partition().isr, nodes({3}));
+  start(registration(3, 2));
+  EXPECT_EQ(partition().leader, NodeId(3));
+}
+
+TEST_F(Decisions, AReplicaOnANewDiskIsNeverElectedCleanly) {
+  start_cluster();
+  for (const int id : {1, 2, 3}) stop(id);
+  start(registration(3, 2, 2));
+  EXPECT_FALSE(partition().leader.known());
+  start(registration(3, 3, 1));
+  EXPECT_EQ(partition().leader, NodeId(3)) << "its old disk is back";
+
+  start(registration(3, 4, 2));
+  ask(AssignReplicasToDirsRequest{
+      NodeId(3), image.broker(NodeId(3))->epoch, {{{2, 3}, {{image.topic("t")->id, {{0}}}}}}});
+  EXPECT_FALSE(partition().leader.known());
+  start(registration(1, 2));
+  EXPECT_FALSE(partition().leader.known());
+  EXPECT_EQ(elect(1), ErrorCode::none);
+  EXPECT_EQ(partition().isr, nodes({1}));
+  EXPECT_TRUE(partition().leader_recovering);
+}
+
+TEST_F(Decisions, AReplicaOnANewDiskLeadsOnceItHasCaughtUpOrIsTheOnlyOne) {
+  start_cluster();
+  CreateTopicsRequest single = creation("single");
+  single.topics[0].assignments = {{0, nodes({1})}};
+  ASSERT_EQ(create(single), ErrorCode::none);
+  start(registration(1, 2, 2));
+  EXPECT_EQ(image.partition("single", 0)->leader, NodeId(1));
+  EXPECT_EQ(elect(0), ErrorCode::preferred_leader_not_available);
+  EXPECT_EQ(propose(proposal(nodes({1, 2, 3}))), ErrorCode::none);
+  EXPECT_EQ(elect(0), ErrorCode::none);
+  EXPECT_EQ(partition().leader, NodeId(1));
+  EXPECT_EQ(elect(0), ErrorCode::election_not_needed);
+}
+
+TEST_F(Decisions, ALeaderShutsDownOnlyAfterTheOthersHaveSeenTheHandover) {
+  start_cluster();
+  Session& other = sessions.renew(NodeId(2), 1s, {});
+  BrokerHeartbeatRequest leaving = heartbeat(image, 1);
+  leaving.want_shut_down = true;
+  EXPECT_FALSE(ask(leaving).should_shut_down);
+  EXPECT_EQ(partition().leader, NodeId(2));
+  EXPECT_EQ(propose(proposal(nodes({1, 2, 3}))), ErrorCode::ineligible_replica);
+  EXPECT_FALSE(ask(leaving).should_shut_down);
+  other.metadata_offset = next_offset - 1;
+  EXPECT_TRUE(ask(leaving).should_shut_down);
+  EXPECT_TRUE(image.broker(NodeId(1))->fenced);
+}
+
+TEST_F(Decisions, AnIsrChangeNeedsEveryEpochToBeCurrent) {
+  start_cluster();
+  const AlterPartitionRequest shrink = proposal(nodes({1, 2}));
+  EXPECT_EQ(propose(shrink), ErrorCode::none);
+  EXPECT_EQ(partition().leader_epoch, LeaderEpoch(0));
+  EXPECT_EQ(propose(shrink), ErrorCode::invalid_update_version);
+  EXPECT_EQ(propose(proposal(nodes({2}))), ErrorCode::invalid_request);
+  EXPECT_EQ(propose(proposal(nodes({1, 2, 2}))), ErrorCode::invalid_request);
+
+  const AlterPartitionRequest grow = proposal(nodes({1, 2, 3}));
+  start(registration(3, 2));
+  EXPECT_EQ(propose(grow), ErrorCode::ineligible_replica);
+  stop(1);
+  EXPECT_EQ(propose(grow), ErrorCode::fenced_leader_epoch);
+  EXPECT_EQ(partition().isr, nodes({2}));
+}
+
+TEST_F(Decisions, LeadersAreSafeWhateverBrokersDo) {
+  start_cluster();
+  for (uint64_t step = 2; step < 2000; ++step) {
+    const metadata::Partition before = partition();
+    const int id = 1 + static_cast<int>(random.below(3));
+    const uint64_t action = random.below(4);
+    if (action == 0) stop(id);
+    if (action == 1) ask(registration(id, step));
+    if (action == 2) ask(heartbeat(image, id));
+    if (action == 3 && before.leader.known())
+      propose(proposal(before.leader == NodeId(id) ? nodes({id}) : nodes({before.leader.value, id})));
+
+    const metadata::Partition& after = partition();
+    ASSERT_FALSE(after.isr.empty());
+    ASSERT_EQ(after.leader_epoch > before.leader_epoch, after.leader != before.leader);
+    ASSERT_EQ(after.leader.known(),
+              std::ranges::any_of(after.isr, [&](NodeId each) { return image.is_active(each); }));
+    ASSERT_TRUE(!after.leader.known() || (before.in_isr(after.leader) && image.is_active(after.leader)));
+    ASSERT_FALSE(action == 1 && after.leader == NodeId(id));
+  }
+}
+
+TEST_F(Decisions, BadTopicsGetKafkasCodesAndLeaveNothing) {
+  start_brokers(2);
+  ASSERT_EQ(create(creation("a.b_c")), ErrorCode::none);
+  const Offset before = next_offset;
+  EXPECT_EQ(create(creation("a.b_c")), ErrorCode::topic_already_exists);
+  for (const char* name : {"a_b.c", "a.b.c", "", "..", "a/b"})
+    EXPECT_EQ(create(creation(name)), ErrorCode::invalid_topic_exception) << name;
+  EXPECT_EQ(create(creation("t", 0)), ErrorCode::invalid_partitions);
+  EXPECT_EQ(create(creation("t", INT32_MAX)), ErrorCode::policy_violation);
+  EXPECT_EQ(create(creation("t", 1, 0)), ErrorCode::invalid_replication_factor);
+  EXPECT_EQ(create(creation("t", 1, 3)), ErrorCode::invalid_replication_factor);
+
+  CreateTopicsRequest request = creation("t");
+  for (const auto& brokers : {nodes({}), nodes({1, 1}), nodes({1, 9}), nodes({1})}) {
+    request.topics[0].assignments = {{0, nodes({1, 2})}, {1, brokers}};
+    EXPECT_EQ(create(request), ErrorCode::invalid_replica_assignment);
+  }
+  request = creation("t");
+  request.topics.push_back(request.topics[0]);
+  EXPECT_EQ(create(request), ErrorCode::invalid_request);
+  request = creation("t");
+  request.validate_only = true;
+  EXPECT_EQ(create(request), ErrorCode::none);
+  request.topics[0].configs = {{"retention.ms", "soon"}};
+  EXPECT_EQ(create(request), ErrorCode::invalid_config);
+  EXPECT_EQ(next_offset, before);
+}
+
+TEST_F(Decisions, ANewTopicHasItsSettingsAndCountsFencedBrokers) {
+  start_brokers(3);
+  stop(1);
+  CreateTopicsRequest request = creation("t");
+  request.topics[0].configs = {{"retention.ms", "5"}};
+  const auto result = ask(request).topics.at(0);
+  EXPECT_EQ(result.replication_factor, 3);
+  EXPECT_EQ(partition().isr, nodes({2, 3}));
+  EXPECT_EQ(image.topic_configs("t").at("retention.ms"), "5");
+  const CreateTopicsResponse::CreatableTopicConfigs echoed{
+      .name = "retention.ms", .value = "5", .config_source = 1};
+  EXPECT_EQ(std::ranges::count(*result.configs, echoed), 1);
+}
+
+TEST_F(Decisions, PlacementIsEvenAcrossTopicsAndGrowth) {
+  start_brokers(4);
+  for (int topic = 0; topic < 12; ++topic) create(creation(fmt::format("small{}", topic)));
+  create(creation("t", 5));
+  const auto grow = [&](int32_t count) {
+    return ask(CreatePartitionsRequest{{{"t", count, std::nullopt}}}).results.at(0).error_code;
+  };
+  EXPECT_EQ(grow(5), ErrorCode::invalid_partitions);
+  EXPECT_EQ(grow(12), ErrorCode::none);
+  const std::map<NodeId, int> even = {{NodeId(1), 6}, {NodeId(2), 6}, {NodeId(3), 6}, {NodeId(4), 6}};
+  for (size_t rank = 0; rank < 3; ++rank) EXPECT_EQ(spread(rank), even);
+
+  stop(1);
+  std::map<NodeId, int> leaderships;
+  for (const auto& [index, each] : image.topic("t")->partitions) ++leaderships[each.leader];
+  EXPECT_EQ(leaderships, (std::map<NodeId, int>{{NodeId(2), 4}, {NodeId(3), 4}, {NodeId(4), 4}}));
+}
+
+TEST_F(Decisions, ReplicasAreInDifferentRacks) {
+  for (int id = 1; id <= 6; ++id) {
+    BrokerRegistrationRequest request = registration(id);
+    request.rack = std::to_string((id - 1) / 2);
+    start(request);
+  }
+  create(creation("t", 30));
+  for (const auto& [index, each] : image.topic("t")->partitions) {
+    std::set<std::string> racks;
+    for (const NodeId id : each.replicas) racks.insert(image.broker(id)->rack.value());
+    EXPECT_EQ(racks.size(), 3U);
+  }
+  for (size_t rank = 0; rank < 3; ++rank) {
+    for (const auto& [id, count] : spread(rank)) EXPECT_EQ(count, 5);
+  }
+}
+
+TEST_F(Decisions, TopicsAreDeletedByNameOrId) {
+  start_cluster();
+  const Uuid id = image.topic("t")->id;
+  const auto remove = [&](DeleteTopicsRequest request) { return ask(request).responses.at(0).error_code; };
+  EXPECT_EQ(remove({.topics = {{.name = "t"}, {.topic_id = id}}}), ErrorCode::invalid_request);
+  EXPECT_EQ(remove({.topics = {{"t", id}}}), ErrorCode::invalid_request);
+  EXPECT_EQ(remove({.topic_names = {"t"}}), ErrorCode::none);
+  EXPECT_EQ(remove({.topic_names = {"t"}}), ErrorCode::unknown_topic_or_partition);
+  EXPECT_EQ(remove({.topics = {{.topic_id = id}}}), ErrorCode::unknown_topic_id);
+}
+
+TEST_F(Decisions, BlocksOfProducerIdsNeverOverlap) {
+  start_brokers(1);
+  const AllocateProducerIdsRequest request{NodeId(1), image.broker(NodeId(1))->epoch};
+  const AllocateProducerIdsResponse first = ask(request);
+  EXPECT_EQ(ask(request).producer_id_start, first.producer_id_start + first.producer_id_len);
+  EXPECT_EQ(ask(AllocateProducerIdsRequest{NodeId(1), BrokerEpoch(0)}).error_code,
+            ErrorCode::stale_broker_epoch);
+}
+
+TEST(Sessions, APauseOfTheControllerDoesNotCount) {
+  const Instant start{1h};
+  Sessions sessions;
+  sessions.renew(NodeId(1), 1500ms, start);
+  sessions.excuse(10s, start + 11s);
+  EXPECT_EQ(sessions.expire(start + 11s), nodes({}));
+  EXPECT_EQ(sessions.expire(start + 11500ms), nodes({1}));
+}
+
+}  // namespace
+}  // namespace skidway::controller
