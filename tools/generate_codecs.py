@@ -106,7 +106,8 @@ def tagged(fields: list[Field]) -> list[Field]:
 
 
 def untagged_calls(message: Message, fields: list[Field], call: str) -> Iterator[str]:
-    yield f"  const fields::Format format{{in_version, in_version >= {message.name}::first_flexible_version}};"
+    flexible = f"in_version >= {message.name}::first_flexible_version"
+    yield f"  const fields::Format format{{in_version, {flexible}}};"
     for field in fields:
         if field.tag is None:
             statement = f"fields::{call}, {arguments(message, field)});"
