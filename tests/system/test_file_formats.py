@@ -69,7 +69,9 @@ def test_indexes_agree_with_their_segments(data):
 
 def test_the_last_producer_snapshot_holds_every_producer(data):
     dumped = dump([max(data.glob("ledger-0/*.snapshot"))])
-    assert re.findall(r"lastSequence: (\d+)", dumped) == [str(RECORDS // 5 - 1)] * 5
+    # skidway writes an entry for each of a producer's last five batches, of which Kafka loads the last.
+    loaded = dict(re.findall(r"producerId: (\d+) .* lastSequence: (\d+)", dumped))
+    assert list(loaded.values()) == [str(RECORDS // 5 - 1)] * 5
 
 
 def test_offset_commits_and_group_metadata_are_decoded(data):
