@@ -54,6 +54,8 @@ class Unit:
             elif word.startswith(("-I", "-D", "-std=", "-W")):
                 yield word
         yield "-Wno-unknown-warning-option"
+        # clang holds libstdc++ 12's own stable_sort against its callers; g++ checks ours.
+        yield "-Wno-deprecated-declarations"
 
     @functools.cached_property
     def files(self) -> set[Path]:

@@ -77,7 +77,6 @@ class Socket final : public runtime::Socket, Watcher {
   }
   ~Socket() override {
     if (loop_ != nullptr) loop_->forget(*this);
-    if (destroyed_ != nullptr) *destroyed_ = true;
   }
 
   void attach(runtime::Loop& loop, runtime::SocketEvents& events) override {
@@ -133,18 +132,16 @@ class Socket final : public runtime::Socket, Watcher {
 
   void on_events(uint32_t events) override {
     if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) peer_closed_ = true;
-    bool destroyed = false;
-    destroyed_ = &destroyed;
+    const auto alive = lifetime_.watch();
     if ((events & EPOLLIN) != 0 || peer_closed_) events_->on_readable();
-    if (!destroyed && (events & EPOLLOUT) != 0) events_->on_writable();
-    if (!destroyed) destroyed_ = nullptr;
+    if (*alive && (events & EPOLLOUT) != 0) events_->on_writable();
   }
 
   Descriptor descriptor_;
   EventLoop* loop_ = nullptr;
   runtime::SocketEvents* events_ = nullptr;
   bool peer_closed_ = false;
-  bool* destroyed_ = nullptr;
+
   runtime::Lifetime lifetime_;
 };
 

@@ -69,6 +69,20 @@ TEST(Simulation, AllNodesLosePowerAtOnceAndNothingAcknowledged) {
   });
 }
 
+// Shows that the test above can fail.
+TEST(Simulation, WithoutSyncsThePowerCutIsNoticed) {
+  World world(1);
+  Cluster cluster(world, {.settings = {{"log.ack.durability", "page-cache"}}});
+  Workload workload(world, cluster.broker_endpoints(), 1);
+  ASSERT_TRUE(workload.makes_progress(5));
+  for (int node = 0; node < cluster.size(); ++node) {
+    cluster.machine(node).disk().loses_all_unsynced = true;
+    cluster.cut_power(node);
+  }
+  for (int node = 0; node < cluster.size(); ++node) cluster.start(node);
+  EXPECT_FALSE(workload.makes_progress(5));
+}
+
 void disturb(World& world, Cluster& cluster) {
   runtime::Random& random = world.random();
   const auto node = static_cast<int>(random.below(cluster.size()));

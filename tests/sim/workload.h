@@ -3,6 +3,9 @@
 // Each partition has an idempotent producer and a reader of its tail, and one group commits offsets.
 // Checked: an acknowledged record is at its offset; an offset holds one value for every reader and replica;
 // a producer's records appear once and in order; an acknowledged commit is never undone.
+//
+// A deposed leader that is cut off may show an old state for a while, so a client that misses something asks
+// again, and does nothing else until it is there. A real loss therefore stops that client for good.
 #pragma once
 
 #include <gtest/gtest.h>

@@ -10,6 +10,7 @@
 
 #include "config/settings.h"
 #include "coordinator/group/caller.h"
+#include "metadata/topic_name.h"
 #include "protocol/messages/describe_groups_response.h"
 #include "protocol/messages/heartbeat_request.h"
 #include "protocol/messages/join_group_request.h"
@@ -27,7 +28,7 @@
 
 namespace skidway::coordinator {
 
-constexpr std::string_view offsets_topic = "__consumer_offsets";
+using metadata::offsets_topic;
 
 class Groups {
  public:
