@@ -16,6 +16,8 @@ constexpr Duration retry_delay = 250ms;
 constexpr Duration handover_poll = 10ms;
 // A controller that is silent for this long at a stop has most likely stopped as well.
 constexpr Duration stop_silence = 2s;
+// The same where no other broker could take anything over, as when a whole cluster is stopped.
+constexpr Duration last_broker_stop_silence = 200ms;
 constexpr Duration longest_stop = 15s;
 
 constexpr auto from_former_controller = [](const auto& response) {
@@ -70,13 +72,21 @@ void Lifecycle::stop(runtime::Job done) {
   stopped_ = std::move(done);
   if (halted_ || !epoch_.known() || !settings_.controlled_shutdown_enable) return halt();
   stop_deadline_ = loop_.now() + longest_stop;
-  stop_timer_.start(stop_silence, [this] { stop_unanswered(); });
+  await_leave();
   send_heartbeat();
 }
 
-void Lifecycle::stop_unanswered() {
-  log_.warning("stopping without the controller's leave; clients will wait until it has fenced this broker");
-  halt();
+void Lifecycle::await_leave() {
+  const bool has_heirs = std::ranges::any_of(loader_.image()->brokers, [this](const auto& entry) {
+    return entry.first != settings_.node_id && entry.second.active();
+  });
+  const Duration patience = has_heirs ? stop_silence : last_broker_stop_silence;
+  stop_timer_.start_at(std::min(loop_.now() + patience, stop_deadline_), [this, has_heirs] {
+    if (has_heirs)
+      log_.warning(
+          "stopping without the controller's leave; clients will wait until it has fenced this broker");
+    halt();
+  });
 }
 
 void Lifecycle::halt() {
@@ -107,6 +117,7 @@ void Lifecycle::on_image(const metadata::Image& image, const metadata::Delta& de
       feature_obstacle_.clear();
     }
   }
+  if (stopped_ && !delta.brokers.empty()) await_leave();
   follow_registration();
   // A broker that is shutting down waits until the others report that they have seen it.
   const bool awaited = std::ranges::any_of(delta.brokers, [&](NodeId id) {
@@ -242,7 +253,7 @@ void Lifecycle::on_heartbeat(const Result<protocol::BrokerHeartbeatResponse>& re
 
   if (stopped_ && !failing) {
     if (response->should_shut_down) return halt();
-    stop_timer_.start_at(std::min(loop_.now() + stop_silence, stop_deadline_), [this] { stop_unanswered(); });
+    await_leave();
   }
   if (heartbeat_outdated_) return send_heartbeat();
   broker_timer_.start(stopped_ ? handover_poll : settings_.broker_heartbeat_interval,

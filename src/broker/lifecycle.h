@@ -56,7 +56,7 @@ class Lifecycle {
   void follow_registration();
   void send_heartbeat();
   void on_heartbeat(const Result<protocol::BrokerHeartbeatResponse>& response);
-  void stop_unanswered();
+  void await_leave();
   void halt();
   void give_up(Error error);
 
