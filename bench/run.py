@@ -31,6 +31,8 @@ class Row:
     quick_size: int
     # Every round gets new nodes, which the workload launches itself.
     cold: bool = False
+    # The floor speaks only as much of the protocol as librdkafka needs.
+    has_floor: bool = True
 
     @property
     def title(self) -> str:
@@ -40,6 +42,8 @@ class Row:
 ROWS = (
     Row("produce", 1, workloads.produce, 800_000, 20_000),
     Row("produce", 3, workloads.produce, 400_000, 20_000),
+    Row("produce-java", 1, workloads.produce_from_java, 800_000, 2_000, has_floor=False),
+    Row("produce-java", 3, workloads.produce_from_java, 400_000, 2_000, has_floor=False),
     Row("small", 1, workloads.small, 500, 10),
     Row("orders", 3, workloads.orders, 8, 1),
     Row("start", 1, workloads.start, 0, 0, cold=True),
@@ -90,6 +94,8 @@ def measure(row: Row, folder: Path, options: argparse.Namespace) -> list[Outcome
     with ExitStack() as stack:
         entrants = []
         for name in options.contenders:
+            if name == contenders.FLOOR and not row.has_floor:
+                continue
             entrants.append(Entrant(row, name, folder, options.quick, stack))
             if not (options.quick or row.cold):
                 entrants[-1].warm_up()

@@ -55,6 +55,15 @@ def machine_cpu_seconds() -> float:
     return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
 
 
+def read_clocks(contender: Contender, after_writing_back: bool = False) -> tuple[float, float, float]:
+    """The time, the brokers' CPU time and the machine's."""
+    now, brokers = time.monotonic(), contender.cpu_seconds()
+    # Writing back is the workload's cost too, whoever does it and however late.
+    if after_writing_back:
+        os.sync()
+    return now, brokers, machine_cpu_seconds()
+
+
 def stored_batches(port: int, topic: str) -> list[tuple[int, int]]:
     """The size and record count of the batches at the start of partition 0."""
     request = requests.fetch(topic, 0, 0, max_bytes=4 << 20)
@@ -74,11 +83,7 @@ def run_load(contender: Contender, topic: str, workload: Mapping[str, object]) -
             for event in (b"start\n", b"stop\n"):
                 if load.stdout.readline() != event:
                     raise RuntimeError(f"the load generator failed on {topic}")
-                now, brokers = time.monotonic(), contender.cpu_seconds()
-                # Writing back is the workload's cost too, whoever does it and however late.
-                if readings:
-                    os.sync()
-                readings.append((now, brokers, machine_cpu_seconds()))
+                readings.append(read_clocks(contender, after_writing_back=bool(readings)))
                 load.stdin.write(b"\n")
             latencies = load.stdout.read()
         if load.returncode != 0:
@@ -103,12 +108,36 @@ def produce(contender: Contender, topic: str, records: int) -> Figures:
     usage = run_load(contender, topic, workload | {"producer_settings": settings})
     if not 0.9 * BATCH_BYTES <= usage.batch_bytes <= BATCH_BYTES:
         raise RuntimeError(f"the client sent batches of {usage.batch_bytes} bytes, not of {BATCH_BYTES}")
-    gigabytes = records * record_bytes / 1e9
+    return per_gigabyte(records * record_bytes, usage.seconds, usage.brokers_cpu, usage.machine_cpu)
+
+
+def per_gigabyte(size: int, seconds: float, brokers_cpu: float, machine_cpu: float) -> Figures:
+    gigabytes = size / 1e9
     return {
-        Figure("brokers' CPU, s/GB"): usage.brokers_cpu / gigabytes,
-        Figure("machine's CPU, s/GB"): usage.machine_cpu / gigabytes,
-        Figure("MB/s", more_is_better=True): 1000 * gigabytes / usage.seconds,
+        Figure("brokers' CPU, s/GB"): brokers_cpu / gigabytes,
+        Figure("machine's CPU, s/GB"): machine_cpu / gigabytes,
+        Figure("MB/s", more_is_better=True): 1000 * gigabytes / seconds,
     }
+
+
+def produce_from_java(contender: Contender, topic: str, records: int) -> Figures:
+    """Kafka's own ProducerPerformance with the client's defaults. The time includes its start."""
+    record_bytes = 1000
+    with contender.topic(topic) as port:
+        bootstrap = f"{HOST}:{port}"
+        tool = programs.java("org.apache.kafka.tools.ProducerPerformance", flags=["-Xmx512M"])
+        sizes = ["--num-records", records, "--record-size", record_bytes, "--throughput", -1]
+        os.sync()
+        before = read_clocks(contender)
+        programs.run([*tool, "--bootstrap-server", bootstrap, "--topic", topic, *sizes])
+        after = read_clocks(contender, after_writing_back=True)
+        reader = ["kcat", "-C", "-q", "-e", "-b", bootstrap, "-t", topic, "-f", "%S\\n"]
+        checks = ["-X", "check.crcs=true", "-X", "queued.min.messages=10000000"]
+        if programs.run([*reader, *checks]).stdout.split() != [str(record_bytes)] * records:
+            raise RuntimeError(f"the records of {topic} did not come back as they were sent")
+    return per_gigabyte(
+        records * record_bytes, *(end - begin for begin, end in zip(before, after, strict=True))
+    )
 
 
 def small(contender: Contender, topic: str, records_per_connection: int) -> Figures:

@@ -52,7 +52,7 @@ class Partition {
 
  private:
   static constexpr size_t crc_at = 17, count_at = 57;
-  static constexpr size_t gathered_bytes = 256 << 10;
+  static constexpr size_t gathered_bytes = 64 << 10;
 
   struct End {
     int64_t offset;

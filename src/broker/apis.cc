@@ -45,6 +45,7 @@
 #include "protocol/messages/sync_group_request.h"
 #include "protocol/messages/update_raft_voter_request.h"
 #include "protocol/messages/vote_request.h"
+#include "raft/leader_channel.h"
 
 namespace skidway::broker {
 namespace {
@@ -65,7 +66,14 @@ void serve(Server& server, rpc::Request raw) {
   } else if constexpr (by == By::quorum) {
     server.quorum.handle(std::move(exchange.request), exchange.version(), exchange.take_reply());
   } else {
-    server.controller.handle(std::move(exchange.request), exchange.version(), exchange.take_reply());
+    const int16_t version = exchange.version();
+    server.controller.handle(
+        std::move(exchange.request), version,
+        [version, send = std::move(exchange.raw.reply)](const typename Request::Response& response) mutable {
+          rpc::Reply reply = rpc::Reply::of(protocol::encode(response, version));
+          reply.misdirected = raft::not_controller(response);
+          send(std::move(reply));
+        });
   }
 }
 

@@ -9,7 +9,8 @@ namespace {
 using Creatable = protocol::CreateTopicsRequest::CreatableTopic;
 
 constexpr int16_t controllers_choice = -1;
-constexpr int16_t usual_replica_count = 3;
+constexpr Duration longest_wait = 300ms;
+constexpr auto usual_replica_count = static_cast<int16_t>(config::usual_replica_count);
 
 Creatable offsets_topic_for(const Broker& broker) {
   const config::Settings& settings = broker.settings();
@@ -40,7 +41,20 @@ void create_missing_topics(Broker& broker, const std::vector<std::string>& names
             ? offsets_topic_for(broker)
             : Creatable{name, partitions, settings.default_replication_factor.value_or(controllers_choice)});
   }
-  broker.controller().create_topics(broker.loop(), std::move(request), std::move(done));
+  // Clients ask again, and their other requests wait behind this one.
+  struct Wait {
+    runtime::Timer patience;
+    runtime::Callback<ControllerLink::Creations> done;
+  };
+  const std::shared_ptr<Wait> wait(new Wait{runtime::Timer(broker.loop()), std::move(done)});
+  const auto finish = [weak = std::weak_ptr(wait)](ControllerLink::Creations creations) {
+    const std::shared_ptr<Wait> waiting = weak.lock();
+    if (!waiting) return;
+    waiting->patience.cancel();
+    waiting->done(std::move(creations));
+  };
+  wait->patience.start(longest_wait, [wait] { wait->done({}); });
+  broker.controller().create_topics(broker.loop(), std::move(request), finish);
 }
 
 }  // namespace skidway::broker

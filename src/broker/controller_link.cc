@@ -16,14 +16,11 @@ namespace skidway::broker {
 namespace {
 
 using protocol::ErrorCode;
+using raft::not_controller;
 
 constexpr Duration forwarding_timeout = 60s;
 // Requests that clients repeat anyway, and whose connection should not stall meanwhile.
 constexpr Duration short_timeout = 3s;
-
-constexpr auto not_controller = [](const auto& response) {
-  return response.error_code == ErrorCode::not_controller;
-};
 
 // In network order. The simulator's hosts have no address, and go as 0.0.0.0.
 Bytes address_bytes(const std::string& host) {
@@ -115,9 +112,7 @@ void ControllerLink::note_published(Offset end_offset) {
 void ControllerLink::create_topics(runtime::Loop& caller, protocol::CreateTopicsRequest request,
                                    runtime::Callback<Creations> done) {
   request.timeout_ms = static_cast<int32_t>(to_millis(short_timeout));
-  const auto moved_on = [](const protocol::CreateTopicsResponse& response) {
-    return !response.topics.empty() && not_controller(response.topics.front());
-  };
+
   auto on_response = [this, done = runtime::return_to(caller, std::move(done))](
                          const Result<protocol::CreateTopicsResponse>& response) mutable {
     Creations creations;
@@ -126,8 +121,8 @@ void ControllerLink::create_topics(runtime::Loop& caller, protocol::CreateTopics
     when_current(
         [creations = std::move(creations), done = std::move(done)]() mutable { done(std::move(creations)); });
   };
-  loop_.post([this, moved_on, request = std::move(request), on_response = std::move(on_response)]() mutable {
-    creation_->send(std::move(request), 2 * short_timeout, moved_on, std::move(on_response));
+  loop_.post([this, request = std::move(request), on_response = std::move(on_response)]() mutable {
+    creation_->send(std::move(request), 2 * short_timeout, not_controller, std::move(on_response));
   });
 }
 

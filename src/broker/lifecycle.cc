@@ -20,10 +20,6 @@ constexpr Duration stop_silence = 2s;
 constexpr Duration last_broker_stop_silence = 200ms;
 constexpr Duration longest_stop = 15s;
 
-constexpr auto from_former_controller = [](const auto& response) {
-  return response.error_code == ErrorCode::not_controller;
-};
-
 template <class Request>
 void describe_node(Request& request, const config::Settings& settings, bool as_controller) {
   for (const config::Listener& listener : settings.advertised_listeners) {
@@ -131,7 +127,7 @@ void Lifecycle::register_controller() {
   protocol::ControllerRegistrationRequest request{.controller_id = settings_.node_id,
                                                   .incarnation_id = incarnation_};
   describe_node(request, settings_, true);
-  channel_.send(std::move(request), request_timeout, from_former_controller,
+  channel_.send(std::move(request), request_timeout, raft::not_controller,
                 [this](const Result<protocol::ControllerRegistrationResponse>& response) {
                   if (halted_ || (response && response->error_code == ErrorCode::none)) return;
                   if (response) log_.warning("could not register as a controller: {}", response->error_code);
@@ -149,7 +145,7 @@ void Lifecycle::register_broker() {
                                               .previous_broker_epoch = setup_.previous_epoch};
   describe_node(request, settings_, false);
   channel_.send(
-      std::move(request), request_timeout, from_former_controller,
+      std::move(request), request_timeout, raft::not_controller,
       [this](const Result<protocol::BrokerRegistrationResponse>& response) { on_registration(response); });
 }
 
@@ -230,7 +226,7 @@ void Lifecycle::send_heartbeat() {
     return request;
   };
   channel_.send_versioned<protocol::BrokerHeartbeatRequest>(
-      build, request_timeout, from_former_controller,
+      build, request_timeout, raft::not_controller,
       [this](const Result<protocol::BrokerHeartbeatResponse>& response) { on_heartbeat(response); });
 }
 

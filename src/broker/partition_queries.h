@@ -13,12 +13,16 @@ namespace skidway::broker {
 // `answer` points into the response, and must stay where it is.
 template <class Request, class Answer, class Query>
 void query_partition(Broker& broker, const std::shared_ptr<Gathering<Request>>& gathering,
-                     TopicPartition name, Answer* answer, Query query) {
+                     const std::string& topic, int32_t index, Answer* answer, Query query) {
+  if (broker.image().partition(topic, index) == nullptr) {
+    answer->error_code = ErrorCode::unknown_topic_or_partition;
+    return;
+  }
   gathering->expect();
-  Broker& there = broker.home_of(name.topic, name.partition);
   broker.ask<Answer>(
-      there,
-      [name = std::move(name), draft = *answer, query](Broker& home, runtime::Callback<Answer> done) mutable {
+      broker.home_of(topic, index),
+      [name = TopicPartition{topic, index}, draft = *answer, query](Broker& home,
+                                                                    runtime::Callback<Answer> done) mutable {
         replication::Partition* partition = home.replicas().find(name.topic, name.partition);
         draft.error_code =
             partition ? query(*partition, draft) : home.replicas().absence(name.topic, name.partition);

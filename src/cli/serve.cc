@@ -1,5 +1,6 @@
 #include "cli/serve.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "linux/process.h"
@@ -12,7 +13,9 @@ Result<> serve(config::Settings settings) {
   node::Resources resources{.control_loop = process.loop(),
                             .memory_bytes = linux::Process::usable_memory_bytes(),
                             .open_files = linux::Process::raise_open_file_limit()};
-  const int loops = settings.num_event_loops > 0 ? settings.num_event_loops : linux::Process::usable_cores();
+  // One core is left to the control loop, the pool and the kernel.
+  const int loops = settings.num_event_loops > 0 ? settings.num_event_loops
+                                                 : std::max(linux::Process::usable_cores() - 1, 1);
   for (int number = 0; settings.is_broker && number < loops; ++number) {
     resources.data_loops.push_back(&process.add_loop(fmt::format("loop-{}", number)));
   }

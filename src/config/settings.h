@@ -31,6 +31,9 @@ struct Listener {
 
 enum class Durability : uint8_t { disk, page_cache };
 
+// Of a topic for which none is given, where there are that many brokers.
+constexpr size_t usual_replica_count = 3;
+
 struct Settings {
   // An error names the key, its value and the remedy. No properties give one combined node on localhost:9092.
   static Result<Settings> from(const Properties& properties);

@@ -112,7 +112,7 @@ constexpr Setting rows[] = {
   applied("broker.rack", string, unset).into<&Settings::broker_rack>()
       .says("The rack or zone that the broker is in."),
   applied("num.event.loops", int32, "0").range(0, 1024).into<&Settings::num_event_loops>()
-      .says("Threads that serve partitions; 0 chooses from the cores."),
+      .says("Threads that serve partitions; 0 is one less than the cores."),
   applied("memory.budget.bytes", int64, "0").range(0).into<&Settings::memory_budget_bytes>()
       .says("Memory for requests in flight; 0 takes a share of the limit."),
 

@@ -98,6 +98,7 @@ void Controller::handle(BrokerHeartbeatRequest request, int16_t /*version*/,
     if (response.error_code != ErrorCode::none) return;
     if (response.should_shut_down) return term_->end_session(broker);
     term_->renew_session(broker, metadata_offset);
+    term_->hold_session(broker);
   });
 }
 

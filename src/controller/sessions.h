@@ -13,6 +13,8 @@ namespace skidway::controller {
 struct Session {
   Duration timeout{};
   Instant deadline;
+  // The broker sends no heartbeat while it waits for the answer to one.
+  int answers_owed = 0;
   Offset metadata_offset;  // As the broker last reported it.
   Offset handover_offset;  // Known once it has given up its leaderships, in a controlled shutdown.
 };
@@ -21,6 +23,9 @@ class Sessions {
  public:
   Session& renew(NodeId broker, Duration timeout, Instant now);
   void end(NodeId broker) { sessions_.erase(broker); }
+  // The silence is counted again from the answer. Both do nothing for a broker without a session.
+  void owe_answer(NodeId broker);
+  void answered(NodeId broker, Instant now);
   // Null if the broker has none.
   const Session* find(NodeId broker) const;
   bool empty() const { return sessions_.empty(); }

@@ -147,6 +147,11 @@ void Term::renew_session(NodeId broker, Offset metadata_offset) {
   keep_ticking();
 }
 
+void Term::hold_session(NodeId broker) {
+  sessions_.owe_answer(broker);
+  await_commit([this, broker](bool /*committed*/) { sessions_.answered(broker, loop_.now()); });
+}
+
 Term::Growth Term::growth() const {
   if (loop_.now() < began_ + voter_grace) {
     for (const raft::Voter& voter : quorum_.voters().voters) {

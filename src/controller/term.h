@@ -39,6 +39,8 @@ class Term {
   void release_committed();
 
   void renew_session(NodeId broker, Offset metadata_offset);
+  // Keeps the session until everything adopted so far is committed, which is when its broker is answered.
+  void hold_session(NodeId broker);
   void end_session(NodeId broker) { sessions_.end(broker); }
 
   Growth growth() const;

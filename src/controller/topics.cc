@@ -6,6 +6,7 @@
 #include "config/describe.h"
 #include "controller/partitions.h"
 #include "controller/placement.h"
+#include "metadata/topic_name.h"
 
 namespace skidway::controller {
 namespace {
@@ -17,9 +18,8 @@ using protocol::CreateTopicsResponse;
 using protocol::DeleteTopicsRequest;
 using NewTopic = CreateTopicsRequest::CreatableTopic;
 using Replicas = std::vector<NodeId>;
+using config::usual_replica_count;
 
-constexpr size_t usual_replica_count = 3;
-constexpr size_t longest_name = 249;
 constexpr int unspecified = -1;
 
 // A topic whose name differs from `name` only in '.' and '_' after `from`. Such names share their metrics.
@@ -38,13 +38,8 @@ std::optional<std::string> find_collision(const Image& image, std::string name, 
 }
 
 Verdict<> check_name(const Image& image, const std::string& name) {
-  constexpr std::string_view legal = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-  if (name.empty() || name == "." || name == ".." || name.size() > longest_name ||
-      name.find_first_not_of(legal) != std::string::npos) {
-    return refuse(
-        ErrorCode::invalid_topic_exception,
-        "A topic's name has 1 to {} ASCII letters, digits, '.', '_' or '-', and is not '.' or '..'.",
-        longest_name);
+  if (const Result<> valid = metadata::check_topic_name(name); !valid) {
+    return refuse(ErrorCode::invalid_topic_exception, "{}", valid.error().message);
   }
   if (name == "__cluster_metadata")
     return refuse(ErrorCode::invalid_request, "'{}' is the name of the metadata log.", name);
@@ -124,8 +119,8 @@ Verdict<std::vector<Replicas>> place(const Placement& placement, size_t first_sl
 // Nothing if neither the request nor the settings say.
 std::optional<int16_t> given_replica_count(const config::Settings& settings, const NewTopic& topic) {
   if (topic.replication_factor != unspecified) return topic.replication_factor;
-  return topic.name == "__consumer_offsets" ? settings.offsets_topic_replication_factor
-                                            : settings.default_replication_factor;
+  return topic.name == metadata::offsets_topic ? settings.offsets_topic_replication_factor
+                                               : settings.default_replication_factor;
 }
 
 int64_t partition_count(const config::Settings& settings, const NewTopic& topic) {

@@ -96,13 +96,18 @@ class Socket final : public runtime::Socket, Watcher {
   Result<size_t> write(std::span<const ByteSpan> parts, bool more) override {
     std::array<iovec, IOV_MAX> vectors;
     SKIDWAY_CHECK(parts.size() <= vectors.size(), "a gathered write fits one system call");
-    std::ranges::transform(parts, vectors.begin(), [](ByteSpan part) {
-      return iovec{const_cast<uint8_t*>(part.data()), part.size()};
-    });
+    size_t size = 0;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      vectors[i] = {const_cast<uint8_t*>(parts[i].data()), parts[i].size()};
+      size += parts[i].size();
+    }
     const int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
-    if (parts.size() == 1) return moved(::send(descriptor_.get(), parts[0].data(), parts[0].size(), flags));
+
     const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = parts.size()};
-    return moved(::sendmsg(descriptor_.get(), &message, flags));
+    const ssize_t count = parts.size() == 1 ? ::send(descriptor_.get(), parts[0].data(), size, flags)
+                                            : ::sendmsg(descriptor_.get(), &message, flags);
+    full_ = std::cmp_less(count, size);
+    return moved(count);
   }
 
   Result<size_t> send_file(const runtime::FileSlice& slice) override {
@@ -114,7 +119,8 @@ class Socket final : public runtime::Socket, Watcher {
           ::sendfile(descriptor_.get(), descriptor_of(*slice.file), &position, slice.size - sent);
       if (count == 0) return fail(Failure::closed, "the log was truncated under a response");
       const size_t part = SKIDWAY_TRY(moved(count));
-      if (part == 0) break;
+      full_ = part == 0;
+      if (full_) break;
       sent += part;
     }
     return sent;
@@ -132,15 +138,20 @@ class Socket final : public runtime::Socket, Watcher {
 
   void on_events(uint32_t events) override {
     if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) peer_closed_ = true;
-    const auto alive = lifetime_.watch();
+    // Nearly every event also says that there is room, which matters only after a write has found none.
+    if ((events & EPOLLOUT) != 0 && std::exchange(full_, false)) {
+      const auto alive = lifetime_.watch();
+      events_->on_writable();
+      if (!*alive) return;
+    }
     if ((events & EPOLLIN) != 0 || peer_closed_) events_->on_readable();
-    if (*alive && (events & EPOLLOUT) != 0) events_->on_writable();
   }
 
   Descriptor descriptor_;
   EventLoop* loop_ = nullptr;
   runtime::SocketEvents* events_ = nullptr;
   bool peer_closed_ = false;
+  bool full_ = false;
 
   runtime::Lifetime lifetime_;
 };

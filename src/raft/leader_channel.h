@@ -5,6 +5,7 @@
 // A leader answers one connection in order: give heartbeats a channel that nothing slow shares.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -14,6 +15,23 @@
 #include "rpc/client.h"
 
 namespace skidway::raft {
+
+// Whether a response says that its request came to a node that is not, or is no longer, the controller.
+// Responses without an error of their own say so for each topic.
+constexpr auto not_controller = [](const auto& response) {
+  const auto says_so = [](const auto& part) {
+    return part.error_code == protocol::ErrorCode::not_controller;
+  };
+  if constexpr (requires { response.error_code; }) {
+    return says_so(response);
+  } else if constexpr (requires { response.topics; }) {
+    return std::ranges::any_of(response.topics, says_so);
+  } else if constexpr (requires { response.responses; }) {
+    return std::ranges::any_of(response.responses, says_so);
+  } else {
+    return std::ranges::any_of(response.results, says_so);
+  }
+};
 
 class LeaderChannel {
  public:

@@ -313,7 +313,6 @@ FetchSessions::~FetchSessions() = default;
 
 void FetchSessions::fetch(FetchRequest request, int16_t version, runtime::Callback<FetchResponse> reply) {
   if (request.session_epoch == opening_epoch || request.session_epoch == no_session_epoch) {
-    drop(request.session_id);
     const bool follower = request.replica_id.known() || request.replica_state.replica_id.known();
     const std::shared_ptr<Session> session = open(request.session_epoch == opening_epoch, follower);
     return session->start(std::move(request), version, std::move(reply));
@@ -339,7 +338,7 @@ std::shared_ptr<FetchSessions::Session> FetchSessions::open(bool wants_to_stay, 
     const uint64_t number = next_passing_++;
     return passing_[number] = std::make_shared<Session>(*this, 0, number);
   }
-  // The remainder tells the loops' ids apart, so that a reader who reconnects never meets another's session.
+  // See `loop_of`.
   const size_t loop_number = std::ranges::find(all_, &local_) - all_.begin();
   int32_t id = 0;
   while (id == 0 || kept_.contains(id)) {

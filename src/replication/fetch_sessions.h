@@ -23,12 +23,16 @@ class FetchSessions {
   void fetch(protocol::FetchRequest request, int16_t version,
              runtime::Callback<protocol::FetchResponse> reply);
 
+  // Ends one of this loop's sessions, if it is there.
+  void drop(int32_t id);
+  static size_t loop_of(int32_t id, size_t loops) { return id % loops; }
+
  private:
   class Session;
 
   std::shared_ptr<Session> open(bool wants_to_stay, bool for_follower);
   bool make_room(bool for_follower);
-  void drop(int32_t id);
+
   void drop_idle();
 
   ReplicaSet& local_;

@@ -11,6 +11,12 @@ using protocol::ErrorCode;
 
 constexpr size_t most_per_request = 5000;
 
+// No metadata need follow these, so the proposal would stay pending for ever.
+bool says_nothing(ErrorCode error) {
+  return error == ErrorCode::not_controller || error == ErrorCode::unknown_server_error ||
+         error == ErrorCode::request_timed_out;
+}
+
 }  // namespace
 
 IsrChannel::IsrChannel(runtime::Loop& loop, raft::Quorum& quorum, NodeId self)
@@ -40,16 +46,15 @@ void IsrChannel::send() {
       partition.new_isr_with_epochs.push_back({broker, epoch});
     }
   }
-  channel_.send(
-      std::move(request), 5s,
-      [](const AlterPartitionResponse& response) { return response.error_code == ErrorCode::not_controller; },
-      [this](const Result<AlterPartitionResponse>& response) { on_response(response); });
+  channel_.send(std::move(request), 5s, raft::not_controller,
+                [this](const Result<AlterPartitionResponse>& response) { on_response(response); });
 }
 
 void IsrChannel::on_response(const Result<AlterPartitionResponse>& response) {
   if (response && response->error_code == ErrorCode::none) {
     for (const auto& topic : response->topics) {
       for (const auto& partition : topic.partitions) {
+        if (says_nothing(partition.error_code)) continue;
         if (auto answered = sent_.extract({topic.topic_id, partition.partition_index})) {
           answered.mapped().done({partition.error_code, partition.partition_epoch, partition.isr});
         }

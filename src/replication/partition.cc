@@ -23,11 +23,10 @@ void Partition::configure(std::shared_ptr<const config::TopicSettings> settings)
 }
 
 void Partition::assign(Assignment assignment) {
-  // The controller's answer to a proposal can arrive before older metadata does.
-  if (assignment.partition_epoch <= assignment_.partition_epoch) return;
+  if (!is_news(assignment)) return;
   const bool new_epoch = assignment.leader_epoch != assignment_.leader_epoch || !is_leader();
+  if (new_epoch || assignment.partition_epoch > assignment_.partition_epoch) proposed_isr_.reset();
   assignment_ = std::move(assignment);
-  proposed_isr_.reset();
   if (new_epoch) followers_.clear();
   if (is_leader() && new_epoch) lead();
   notify(Change::assignment);
@@ -61,7 +60,7 @@ void Partition::notify(Change change) {
 void Partition::on_log_progress() {
   if (log_->failure()) return fail_waiters(ErrorCode::kafka_storage_error);
   notify(Change::durable);
-  if (waiters_) release(waiters_->for_write, log_->written_offset(), ErrorCode::none);
+  release(awaiting_write_, log_->written_offset(), ErrorCode::none);
   if (is_leader()) advance_high_watermark();
 }
 
@@ -80,19 +79,18 @@ void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callba
                               log_->start_offset()};
   const Offset reached = acks == Acks::all ? high_watermark_ : log_->written_offset();
   if (acks == Acks::none || outcome.last_offset < reached) return done(outcome);
-  if (!waiters_) waiters_ = std::make_unique<Waiters>();
-  wait(acks == Acks::all ? waiters_->for_commit : waiters_->for_write,
+  wait(acks == Acks::all ? awaiting_commit_ : awaiting_write_,
        {outcome, loop_.now() + timeout, std::move(done)});
   // The log writes at the end of this turn, but calls its listener only after the sync.
   if (acks == Acks::leader && !std::exchange(write_check_due_, true)) {
     loop_.defer([self = shared_from_this()] {
       self->write_check_due_ = false;
-      if (!self->stopped()) release(self->waiters_->for_write, self->log_->written_offset(), ErrorCode::none);
+      if (!self->stopped()) release(self->awaiting_write_, self->log_->written_offset(), ErrorCode::none);
     });
   }
 }
 
-void Partition::wait(std::deque<Waiter>& queue, Waiter waiter) {
+void Partition::wait(Queue<Waiter>& queue, Waiter waiter) {
   if (!expiry_.pending() || waiter.deadline < expiry_.deadline()) {
     expiry_.start_at(waiter.deadline, [this] { expire_waiters(); });
   }
@@ -103,10 +101,9 @@ void Partition::wait(std::deque<Waiter>& queue, Waiter waiter) {
   queue.insert(place, std::move(waiter));
 }
 
-void Partition::release(std::deque<Waiter>& queue, Offset below, ErrorCode error) {
+void Partition::release(Queue<Waiter>& queue, Offset below, ErrorCode error) {
   while (!queue.empty() && queue.front().outcome.last_offset < below) {
-    Waiter waiter = std::move(queue.front());
-    queue.pop_front();
+    Waiter waiter = queue.pop_front();
     waiter.outcome.error = error;
     waiter.done(waiter.outcome);
   }
@@ -114,15 +111,14 @@ void Partition::release(std::deque<Waiter>& queue, Offset below, ErrorCode error
 
 void Partition::fail_waiters(ErrorCode error) {
   expiry_.cancel();
-  if (!waiters_) return;
-  release(waiters_->for_write, Offset(INT64_MAX), error);
-  release(waiters_->for_commit, Offset(INT64_MAX), error);
+  release(awaiting_write_, Offset(INT64_MAX), error);
+  release(awaiting_commit_, Offset(INT64_MAX), error);
 }
 
 void Partition::expire_waiters() {
-  std::deque<Waiter> expired;
+  Queue<Waiter> expired;
   Instant next = Instant::max();
-  for (std::deque<Waiter>* queue : {&waiters_->for_write, &waiters_->for_commit}) {
+  for (Queue<Waiter>* queue : {&awaiting_write_, &awaiting_commit_}) {
     for (Waiter& waiter : std::exchange(*queue, {})) {
       const bool due = waiter.deadline <= loop_.now();
       if (!due) next = std::min(next, waiter.deadline);

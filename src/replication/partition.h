@@ -5,11 +5,11 @@
 // it, and stands still while the ISR is below min.insync.replicas.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "base/queue.h"
 #include "config/topic_settings.h"
 #include "log/log.h"
 #include "metadata/image.h"
@@ -108,6 +108,10 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void unwatch(PartitionWatcher& watcher) { std::erase(watchers_, &watcher); }
 
   void configure(std::shared_ptr<const config::TopicSettings> settings);
+  // The controller's answer to a proposal can arrive before the metadata, and holds only the ISR.
+  bool is_news(const Assignment& assignment) const {
+    return assignment.partition_epoch >= assignment_.partition_epoch && assignment != assignment_;
+  }
   void assign(Assignment assignment);
   void stop();
 
@@ -162,8 +166,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void propose(std::vector<NodeId> isr);
   void on_verdict(const IsrVerdict& verdict);
 
-  void wait(std::deque<Waiter>& queue, Waiter waiter);
-  static void release(std::deque<Waiter>& queue, Offset below, ErrorCode error);
+  void wait(Queue<Waiter>& queue, Waiter waiter);
+  static void release(Queue<Waiter>& queue, Offset below, ErrorCode error);
   void fail_waiters(ErrorCode error);
   void expire_waiters();
 
@@ -185,11 +189,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   Instant next_proposal_;
   bool lag_watched_ = false;
 
-  // Made on first use: an empty deque holds half a kilobyte, and most partitions are idle.
-  struct Waiters {
-    std::deque<Waiter> for_write, for_commit;
-  };
-  std::unique_ptr<Waiters> waiters_;
+  Queue<Waiter> awaiting_write_, awaiting_commit_;
   bool write_check_due_ = false;
   runtime::Timer expiry_;
 };

@@ -93,8 +93,7 @@ bool Partition::holds_high_watermark(const Follower& follower) const {
 
 void Partition::advance_high_watermark() {
   if (!enough_in_sync()) {
-    if (waiters_)
-      release(waiters_->for_commit, Offset(INT64_MAX), ErrorCode::not_enough_replicas_after_append);
+    release(awaiting_commit_, Offset(INT64_MAX), ErrorCode::not_enough_replicas_after_append);
     return;
   }
   Offset reached = log_->durable_offset();
@@ -104,7 +103,7 @@ void Partition::advance_high_watermark() {
   if (reached <= high_watermark_) return;
   high_watermark_ = reached;
   notify(Change::committed);
-  if (waiters_) release(waiters_->for_commit, high_watermark_, ErrorCode::none);
+  release(awaiting_commit_, high_watermark_, ErrorCode::none);
 }
 
 void Partition::propose(std::vector<NodeId> isr) {
@@ -116,13 +115,15 @@ void Partition::propose(std::vector<NodeId> isr) {
         member, follower == followers_.end() ? host_.registered_epoch(member) : follower->broker_epoch);
   }
   proposed_isr_ = std::move(isr);
-  host_.propose(std::move(proposal), [weak = weak_from_this(),
-                                      proposed_at = assignment_.partition_epoch](const IsrVerdict& verdict) {
-    const std::shared_ptr<Partition> self = weak.lock();
-    if (self && self->is_leader() && self->assignment_.partition_epoch == proposed_at) {
-      self->on_verdict(verdict);
-    }
-  });
+  host_.propose(std::move(proposal),
+                [weak = weak_from_this(),
+                 epochs = std::pair(leader_epoch(), assignment_.partition_epoch)](const IsrVerdict& verdict) {
+                  const std::shared_ptr<Partition> self = weak.lock();
+                  if (self && self->is_leader() &&
+                      std::pair(self->leader_epoch(), self->assignment_.partition_epoch) == epochs) {
+                    self->on_verdict(verdict);
+                  }
+                });
 }
 
 void Partition::on_verdict(const IsrVerdict& verdict) {

@@ -129,7 +129,7 @@ void ReplicaSet::configure(const std::string& name, LocalTopic& topic) {
 
 void ReplicaSet::assign(const std::shared_ptr<Partition>& partition, const Assignment& assignment) {
   const Assignment& before = partition->assignment();
-  if (assignment.partition_epoch <= before.partition_epoch) return;
+  if (!partition->is_news(assignment)) return;
   if (assignment.leader_epoch == before.leader_epoch && assignment.leader == before.leader)
     return partition->assign(assignment);
   const bool led = partition->is_leader();

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/big_endian.h"
+#include "protocol/api_key.h"
 
 namespace skidway::rpc {
 namespace {
@@ -15,6 +16,13 @@ constexpr size_t largest_read = size_t{256} * 1024;
 constexpr size_t growth = 16;
 // So that one busy connection does not keep the others of its loop waiting.
 constexpr int reads_per_turn = 4;
+
+// Followers' fetches are what frees the budget, and commits must go on as well.
+bool may_wait(ByteSpan frame_so_far) {
+  if (frame_so_far.size() < size_field + sizeof(int16_t)) return false;
+  const protocol::ApiKey key{load_big_endian<int16_t>(frame_so_far.data() + size_field)};
+  return key != protocol::ApiKey::fetch && key != protocol::ApiKey::offset_commit;
+}
 
 }  // namespace
 
@@ -91,7 +99,7 @@ bool Connection::make_room() {
   const bool large = frame_bytes > MemoryBudget::large_request_bytes;
   const bool let_in = charged_bytes_ > 0 && parsed_ == 0;
   const bool scarce = budget_ != nullptr && budget_->used_up();
-  if (scarce && large && !let_in) {
+  if (scarce && large && !let_in && may_wait(buffer_.span().subspan(parsed_, held))) {
     budget_wait_.start(5ms, [this] { receive(); });
     return false;
   }
@@ -161,7 +169,7 @@ Result<bool> Connection::write_once() {
     unsent_.pop_front();
     return true;
   }
-  std::array<ByteSpan, 128> parts;
+  std::array<ByteSpan, 32> parts;
   size_t count = 0;
   for (const runtime::Payload::Part& part : unsent_) {
     if (count == parts.size() || part.in_file()) break;
@@ -179,7 +187,7 @@ Result<bool> Connection::write_once() {
 
 void Connection::close(Error reason) {
   socket_.reset();
-  unsent_.clear();
+  unsent_ = {};
   unsent_bytes_ = 0;
   replace_buffer({});
   handler_.on_closed(std::move(reason));

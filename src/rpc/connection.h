@@ -5,9 +5,9 @@
 // one turn leaves in one gathered write.
 #pragma once
 
-#include <deque>
 #include <memory>
 
+#include "base/queue.h"
 #include "rpc/memory_budget.h"
 #include "runtime/loop.h"
 
@@ -69,7 +69,7 @@ class Connection final : runtime::SocketEvents {
   bool receiving_ = false;
   runtime::Timer budget_wait_;
 
-  std::deque<runtime::Payload::Part> unsent_;
+  Queue<runtime::Payload::Part> unsent_;
   size_t unsent_bytes_ = 0;
   bool flush_due_ = false;
   bool blocked_ = false;

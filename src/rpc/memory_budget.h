@@ -1,5 +1,5 @@
 // The bytes that requests hold in a node, counted across all its loops. When the budget is used up, no
-// further large request is read, so that small ones (heartbeats, commits, fetches) go on.
+// further large request is read, while fetches, commits and all small ones go on.
 #pragma once
 
 #include <atomic>

@@ -1,6 +1,5 @@
 #include "rpc/server.h"
 
-#include <deque>
 #include <list>
 #include <optional>
 
@@ -113,8 +112,7 @@ class Sessions::Session final : FrameHandler, public std::enable_shared_from_thi
     pending_[number - answered_].reply = std::move(reply);
     for (; !closing_ && !pending_.empty() && pending_.front().reply; ++answered_) {
       charge(pending_.front().bytes, -1);
-      finish(std::move(pending_.front()));
-      pending_.pop_front();
+      finish(pending_.pop_front());
     }
     // Otherwise the connection goes on when the replies have left.
     if (connection_.unsent_bytes() == 0 && (closing_ || waiting_)) {
@@ -175,7 +173,7 @@ class Sessions::Session final : FrameHandler, public std::enable_shared_from_thi
   Shared& shared_;
   std::shared_ptr<const Peer> peer_;
   Connection connection_;
-  std::deque<Pending> pending_;
+  Queue<Pending> pending_;
   uint64_t answered_ = 0;
   size_t pending_bytes_ = 0;
   std::optional<Request> waiting_;

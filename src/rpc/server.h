@@ -33,6 +33,8 @@ struct Reply {
   Kind kind = Kind::nothing;
   runtime::Payload body;
   std::string reason;
+  // The body says NOT_CONTROLLER, which an envelope around it must say too.
+  bool misdirected = false;
 };
 
 struct Request {

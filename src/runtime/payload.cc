@@ -2,31 +2,26 @@
 
 namespace skidway::runtime {
 
-void Payload::append(Bytes bytes) {
-  if (bytes.empty()) return;
-  size_ += bytes.size();
-  parts_.push_back({.memory = std::move(bytes)});
-}
-
-void Payload::append(FileSlice slice) {
-  if (slice.size == 0) return;
-  size_ += slice.size;
-  parts_.push_back({.slice = std::move(slice)});
+void Payload::add(Part part) {
+  const size_t size = part.size();
+  if (size == 0) return;
+  if (empty()) {
+    only_ = std::move(part);
+  } else {
+    if (several_.empty()) several_.push_back(std::move(only_));
+    several_.push_back(std::move(part));
+  }
+  size_ += size;
 }
 
 void Payload::append(Payload other) {
-  size_ += other.size_;
-  if (parts_.empty()) {
-    parts_ = std::move(other.parts_);
-    return;
-  }
-  for (Part& part : other.parts_) parts_.push_back(std::move(part));
+  for (Part& part : other.parts()) add(std::move(part));
 }
 
 Result<Bytes> Payload::gather() const {
-  if (parts_.size() == 1 && !parts_.front().in_file()) return parts_.front().memory;
+  if (several_.empty() && !only_.in_file()) return only_.memory;
   ByteBuffer buffer(size_);
-  for (const Part& part : parts_) {
+  for (const Part& part : parts()) {
     if (!part.in_file()) {
       buffer.append(part.memory.span());
       continue;

@@ -39,16 +39,29 @@ class Payload {
   };
 
   Payload() = default;
-  Payload(Bytes bytes) { append(std::move(bytes)); }
+  Payload(Bytes bytes) : only_{std::move(bytes)}, size_(only_.size()) {}
+  Payload(const Payload&) = default;
+  Payload(Payload&& other) noexcept
+      : only_(std::move(other.only_)),
+        several_(std::move(other.several_)),
+        size_(std::exchange(other.size_, 0)) {}
+  Payload& operator=(Payload other) noexcept {
+    only_ = std::move(other.only_);
+    several_ = std::move(other.several_);
+    size_ = other.size_;
+    return *this;
+  }
 
-  void append(Bytes bytes);
-  void append(FileSlice slice);
+  void append(Bytes bytes) { add({.memory = std::move(bytes)}); }
+  void append(FileSlice slice) { add({.slice = std::move(slice)}); }
   void append(Payload other);
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  std::span<const Part> parts() const { return parts_; }
-  std::span<Part> parts() { return parts_; }
+  std::span<const Part> parts() const { return const_cast<Payload*>(this)->parts(); }
+  std::span<Part> parts() {
+    return several_.empty() ? std::span(&only_, empty() ? 0 : 1) : std::span(several_);
+  }
 
   // Everything in one slice. Free for a single slice of memory, which is what decoding gives.
   Result<Bytes> gather() const;
@@ -56,7 +69,11 @@ class Payload {
   bool operator==(const Payload& other) const;
 
  private:
-  std::vector<Part> parts_;
+  void add(Part part);
+
+  // Most payloads have one part, which then costs no allocation.
+  Part only_;
+  std::vector<Part> several_;
   size_t size_ = 0;
 };
 

@@ -45,7 +45,8 @@ def pytest_runtest_makereport(item):
 @contextmanager
 def open_cluster(request, folder, layout, settings=None, **options):
     """A cluster, not yet started, whose logs are shown when a test that uses the fixture fails."""
-    settings = {"group.initial.rebalance.delay.ms": 0} | (settings or {})
+    # Two loops on any machine, so that requests cross threads.
+    settings = {"group.initial.rebalance.delay.ms": 0, "num.event.loops": 2} | (settings or {})
     with Cluster(folder, layout, settings, **options) as cluster:
         entry = (request.fixturename, cluster)
         request.config.stash[OPEN_CLUSTERS].append(entry)

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <set>
 
 #include "broker/handlers.h"
+#include "broker/repeats.h"
 #include "config/describe.h"
 #include "metadata/topic_name.h"
 #include "protocol/messages/describe_configs_request.h"
@@ -68,10 +68,10 @@ DescribeConfigsResponse::DescribeConfigsResourceResult entry_for(const DescribeC
 
 void handle(Broker& broker, Exchange<DescribeConfigsRequest> exchange) {
   DescribeConfigsResponse response;
-  // A resource that is repeated is answered once, so a small request cannot ask for a huge response.
-  std::set<std::pair<int8_t, std::string_view>> answered;
+  drop_repeats(exchange.request.resources, [](const Resource& resource) {
+    return std::pair(resource.resource_type, resource.resource_name);
+  });
   for (const Resource& resource : exchange.request.resources) {
-    if (!answered.emplace(resource.resource_type, resource.resource_name).second) continue;
     response.results.push_back(
         {ErrorCode::none, std::nullopt, resource.resource_type, resource.resource_name});
     auto& result = response.results.back();

@@ -1,5 +1,6 @@
 #include "broker/group_home.h"
 #include "broker/handlers.h"
+#include "broker/repeats.h"
 #include "protocol/messages/describe_groups_request.h"
 
 namespace skidway::broker {
@@ -16,7 +17,8 @@ constexpr int32_t group_operations = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 1
 
 void handle(Broker& broker, Exchange<protocol::DescribeGroupsRequest> exchange) {
   const auto gathering = std::make_shared<Gathering<protocol::DescribeGroupsRequest>>(std::move(exchange));
-  const std::vector<std::string>& ids = gathering->exchange.request.groups;
+  std::vector<std::string>& ids = gathering->exchange.request.groups;
+  drop_repeats(ids, [](const std::string& id) { return id; });
   gathering->response.groups.resize(ids.size());
   for (size_t i = 0; i < ids.size(); ++i) {
     gathering->expect();

@@ -19,6 +19,7 @@ void handle(ControlPlane& plane, Exchange<protocol::EnvelopeRequest> exchange) {
   inner->reply = [key = api->key, version = inner->version(), correlation_id = inner->header.correlation_id,
                   reply = exchange.take_reply()](rpc::Reply answer) mutable {
     if (answer.kind != rpc::Reply::Kind::send) return reply({.error_code = ErrorCode::invalid_request});
+    if (answer.misdirected) return reply({.error_code = ErrorCode::not_controller});
     protocol::Writer out;
     rpc::write_response_header(out, key, version, correlation_id);
     out.splice(answer.body);

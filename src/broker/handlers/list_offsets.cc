@@ -1,4 +1,4 @@
-#include <set>
+#include <map>
 
 #include "broker/handlers.h"
 #include "broker/partition_queries.h"
@@ -81,25 +81,25 @@ struct Query {
 void handle(Broker& broker, Exchange<ListOffsetsRequest> exchange) {
   const auto gathering = std::make_shared<Gathering<ListOffsetsRequest>>(std::move(exchange));
   const ListOffsetsRequest& request = gathering->exchange.request;
-  std::set<std::pair<std::string_view, int32_t>> asked, repeated;
+  // How often each partition is named.
+  std::map<std::string_view, std::map<int32_t, int>> mentions;
   for (const auto& topic : request.topics) {
-    for (const auto& partition : topic.partitions) {
-      const std::pair<std::string_view, int32_t> name(topic.name, partition.partition_index);
-      if (!asked.insert(name).second) repeated.insert(name);
-    }
+    std::map<int32_t, int>& of_topic = mentions[topic.name];
+    for (const auto& partition : topic.partitions) ++of_topic[partition.partition_index];
   }
   gathering->response.topics.reserve(request.topics.size());
   for (const auto& topic : request.topics) {
     gathering->response.topics.push_back({topic.name});
     std::vector<Answer>& answers = gathering->response.topics.back().partitions;
     answers.reserve(topic.partitions.size());
+    std::map<int32_t, int>& of_topic = mentions[topic.name];
     for (const auto& partition : topic.partitions) {
       const int32_t index = partition.partition_index;
       answers.push_back({index, ErrorCode::invalid_request});
-      if (repeated.contains({topic.name, index})) continue;
+      if (of_topic[index] > 1) continue;
       const Query query{request.replica_id, partition.current_leader_epoch, partition.timestamp,
                         gathering->exchange.version()};
-      query_partition(broker, gathering, {topic.name, index}, &answers.back(), query);
+      query_partition(broker, gathering, topic.name, index, &answers.back(), query);
     }
   }
   gathering->arrived();

@@ -3,6 +3,7 @@
 #include "broker/auto_creation.h"
 #include "broker/cluster_view.h"
 #include "broker/handlers.h"
+#include "broker/repeats.h"
 #include "protocol/messages/metadata_request.h"
 
 namespace skidway::broker {
@@ -54,13 +55,11 @@ void answer(const Broker& broker, Exchange<MetadataRequest>& exchange,
     for (const auto& [name, topic] : image.topics)
       response.topics.push_back(describe(broker, cluster, topic));
   } else {
-    // A name that is repeated is answered once, so a small request cannot ask for a huge response.
-    std::set<const metadata::Topic*> described;
     for (const auto& asked : *request.topics) {
       const bool by_id = !asked.topic_id.is_zero();
       const std::string name = asked.name.value_or("");
       if (const metadata::Topic* topic = by_id ? image.topic(asked.topic_id) : image.topic(name)) {
-        if (described.insert(topic).second) response.topics.push_back(describe(broker, cluster, *topic));
+        response.topics.push_back(describe(broker, cluster, *topic));
       } else if (by_id) {
         response.topics.push_back({ErrorCode::unknown_topic_id, std::nullopt, asked.topic_id});
       } else {
@@ -92,8 +91,12 @@ std::vector<std::string> topics_to_create(const Broker& broker, const MetadataRe
 }  // namespace
 
 void handle(Broker& broker, Exchange<MetadataRequest> exchange) {
-  if (exchange.request.topics && exchange.version() < first_version_with_topic_ids) {
-    for (auto& asked : *exchange.request.topics) asked.topic_id = {};
+  if (auto& topics = exchange.request.topics) {
+    for (auto& asked : *topics) {
+      if (exchange.version() < first_version_with_topic_ids) asked.topic_id = {};
+      if (!asked.topic_id.is_zero()) asked.name.reset();
+    }
+    drop_repeats(*topics, [](const auto& asked) { return std::pair(asked.topic_id, asked.name); });
   }
   const std::vector<std::string> missing = topics_to_create(broker, exchange.request);
   if (missing.empty()) return answer(broker, exchange, {});

@@ -1,5 +1,8 @@
+#include <map>
+
 #include "broker/group_home.h"
 #include "broker/handlers.h"
+#include "broker/repeats.h"
 
 namespace skidway::broker {
 
@@ -21,6 +24,15 @@ Asked single_group(const OffsetFetchRequest& request) {
     group.topics->push_back({.name = topic.name, .partition_indexes = topic.partition_indexes});
   }
   return group;
+}
+
+void drop_repeated_partitions(Asked& group) {
+  if (!group.topics) return;
+  std::map<std::pair<std::string, Uuid>, std::set<int32_t>> seen;
+  for (auto& topic : *group.topics) {
+    std::set<int32_t>& indexes = seen[{topic.name, topic.topic_id}];
+    std::erase_if(topic.partition_indexes, [&](int32_t index) { return !indexes.insert(index).second; });
+  }
 }
 
 void answer_single_group(Gathering<OffsetFetchRequest>& gathering, const Fetched& group) {
@@ -53,6 +65,8 @@ void handle(Broker& broker, Exchange<OffsetFetchRequest> exchange) {
   const int16_t version = exchange.version();
   std::vector<Asked> groups = std::move(exchange.request.groups);
   if (version < first_batched_version) groups = {single_group(exchange.request)};
+  drop_repeats(groups, [](const Asked& group) { return group.group_id; });
+  for (Asked& group : groups) drop_repeated_partitions(group);
   const auto gathering = std::make_shared<Gathering<OffsetFetchRequest>>(std::move(exchange));
   gathering->response.groups.resize(groups.size());
   for (size_t i = 0; i < groups.size(); ++i) {

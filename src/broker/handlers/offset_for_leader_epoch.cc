@@ -16,7 +16,7 @@ void handle(Broker& broker, Exchange<protocol::OffsetForLeaderEpochRequest> exch
     answers.reserve(topic.partitions.size());
     for (const auto& asked : topic.partitions) {
       answers.push_back({.partition = asked.partition});
-      query_partition(broker, gathering, {topic.topic, asked.partition}, &answers.back(),
+      query_partition(broker, gathering, topic.topic, asked.partition, &answers.back(),
                       [asked](const replication::Partition& partition, Answer& answer) {
                         const ErrorCode error = partition.check_leader(asked.current_leader_epoch);
                         if (error != ErrorCode::none) return error;

@@ -78,12 +78,13 @@ void append_here(Broker& home, Append append, runtime::Callback<PartitionRespons
 }
 
 // What can be refused without looking at the partition.
-ErrorCode check_topic(const Exchange<ProduceRequest>& exchange, std::string_view name) {
+ErrorCode check_topic(const Exchange<ProduceRequest>& exchange, const metadata::Topic* topic) {
   const int16_t acks = exchange.request.acks;
   if (exchange.version() < first_version_with_batches) return ErrorCode::unsupported_version;
   if (acks < -1 || acks > 1) return ErrorCode::invalid_required_acks;
-  if (name.empty() && exchange.version() >= first_version_with_topic_ids) return ErrorCode::unknown_topic_id;
-  return is_internal_topic(name) ? ErrorCode::invalid_topic_exception : ErrorCode::none;
+  if (topic != nullptr) return topic->is_internal() ? ErrorCode::invalid_topic_exception : ErrorCode::none;
+  return exchange.version() >= first_version_with_topic_ids ? ErrorCode::unknown_topic_id
+                                                            : ErrorCode::unknown_topic_or_partition;
 }
 
 void arrived(const Broker& broker, Gathering<ProduceRequest>& gathering) {
@@ -113,10 +114,11 @@ void handle(Broker& broker, Exchange<ProduceRequest> exchange) {
   // Sized beforehand, since the answers are written through pointers.
   gathering->response.responses.reserve(request.topic_data.size());
   for (auto& topic : request.topic_data) {
-    if (version >= first_version_with_topic_ids) {
-      if (const metadata::Topic* known = broker.image().topic(topic.topic_id)) topic.name = known->name;
-    }
-    const ErrorCode error = check_topic(gathering->exchange, topic.name);
+    const bool by_id = version >= first_version_with_topic_ids;
+    const metadata::Topic* known =
+        by_id ? broker.image().topic(topic.topic_id) : broker.image().topic(topic.name);
+    if (by_id && known != nullptr) topic.name = known->name;
+    const ErrorCode error = check_topic(gathering->exchange, known);
     gathering->response.responses.push_back({topic.name, topic.topic_id});
     std::vector<PartitionResponse>& answers = gathering->response.responses.back().partition_responses;
     answers.reserve(topic.partition_data.size());

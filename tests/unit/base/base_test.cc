@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/endpoint.h"
 #include "base/logger.h"
+#include "base/queue.h"
 #include "base/uuid.h"
 
 namespace skidway {
@@ -30,6 +31,17 @@ TEST(Bytes, ASliceOutlivesWhatItWasCutFrom) {
   EXPECT_EQ(slice.text(), "3456");
   EXPECT_FALSE(slice.shared());
   EXPECT_TRUE(buffer.empty());
+}
+
+TEST(Queue, KeepsItsOrderWhileItGrowsAndShrinks) {
+  Queue<int> queue;
+  int pushed = 0;
+  int popped = 0;
+  for (int round = 0; round < 200; ++round) {
+    for (int i = 0; i < round % 7; ++i) queue.push_back(pushed++);
+    for (int i = 0; i < round % 8 && !queue.empty(); ++i) EXPECT_EQ(queue.pop_front(), popped++);
+    ASSERT_EQ(std::ssize(queue), pushed - popped);
+  }
 }
 
 TEST(Logger, AClientsTextCannotStartALine) {

@@ -163,6 +163,17 @@ TEST_F(Leader, AFollowerJoinsOnlyWhenUnfencedAndAtTheStartOfTheEpoch) {
   EXPECT_EQ(proposals, (std::vector<std::vector<NodeId>>{{one, two, three}}));
 }
 
+TEST_F(Leader, MetadataCompletesWhatTheControllersAnswerBegan) {
+  assign(0, {one, two});
+  fetch(three, 0);
+  Assignment reassigned = partition->assignment();
+  verdict({ErrorCode::none, ++reassigned.partition_epoch, {one, three}});
+  reassigned.leader_epoch = LeaderEpoch(1);
+  reassigned.replicas = reassigned.isr = {one, three};
+  partition->assign(reassigned);
+  EXPECT_EQ(partition->check_leader(LeaderEpoch(1)), ErrorCode::none);
+}
+
 TEST_F(Leader, AProposalWithAnUnknownOutcomeHoldsTheHighWatermark) {
   assign(0, {one, two});
   fetch(three, 0);

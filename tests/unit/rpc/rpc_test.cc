@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "protocol/messages/api_versions_request.h"
+#include "protocol/messages/fetch_request.h"
 #include "protocol/messages/metadata_request.h"
 #include "protocol/messages/produce_request.h"
 #include "rpc/client.h"
@@ -36,7 +37,7 @@ class Rpc : public testing::Test {
   void receive(Request request) {
     if (request.api_key() != ApiKey::api_versions) return requests.push_back(std::move(request));
     protocol::ApiVersionsResponse versions;
-    versions.api_keys = {{0, 0, 9}, {3, 0, 9}};
+    versions.api_keys = {{0, 0, 9}, {1, 4, 12}, {3, 0, 9}};
     request.reply(Reply::of(protocol::encode(versions, request.version())));
   }
 
@@ -107,6 +108,16 @@ TEST_F(Rpc, AUsedUpBudgetHoldsBackLargeRequestsOnly) {
   EXPECT_EQ(requests[1].header.client_id, "small");
   answer_produce(0);
   EXPECT_TRUE(world.run_until([&] { return requests.size() == 3; }));
+}
+
+TEST_F(Rpc, AUsedUpBudgetLetsLargeFetchesIn) {
+  Client follower(client_loop, {"server", 9092}, "follower");
+  send_produce(client, 3'000'000);
+  world.run_for(1s);
+  protocol::FetchRequest fetch;
+  fetch.topics.emplace_back().partitions.resize(5000);
+  follower.send(fetch, 30s, [](auto) {});
+  EXPECT_TRUE(world.run_until([&] { return requests.size() == 2; }, 1s));
 }
 
 TEST_F(Rpc, AnOversizedFrameClosesItsConnectionWithOneLogLine) {
