@@ -5,9 +5,11 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
+#include "protocol/messages/metadata_request.h"
 #include "sim/workload.h"
 
 namespace skidway::sim {
@@ -81,6 +83,32 @@ TEST(Simulation, WithoutSyncsThePowerCutIsNoticed) {
   }
   for (int node = 0; node < cluster.size(); ++node) cluster.start(node);
   EXPECT_FALSE(workload.makes_progress(5));
+}
+
+TEST(Simulation, ASlowMetadataCommitFencesNobody) {
+  World world(1);
+  Cluster cluster(world, {.controllers = 1, .brokers = 3});
+  world.run_for(1s);
+  cluster.machine(0).pool_delay = 5s;
+  const Workload workload(world, cluster.broker_endpoints(), 1);
+  world.run_for(30s);
+  const auto logged = [&](std::string_view text) {
+    return std::ranges::any_of(world.log_lines(),
+                               [&](const std::string& line) { return line.contains(text); });
+  };
+  EXPECT_TRUE(logged("created topic"));
+  EXPECT_FALSE(logged(": fenced broker"));
+}
+
+TEST(Simulation, WithoutAQuorumAMissingTopicDoesNotHoldAConnection) {
+  World world(1);
+  Cluster cluster(world, {.controllers = 1, .brokers = 1});
+  world.run_for(1s);
+  cluster.kill(0);
+  rpc::Client client(world.add_machine("client").add_loop(), cluster.broker_endpoints()[0], "test");
+  const protocol::MetadataRequest request{.topics = {{{.name = "missing"}}}};
+  EXPECT_EQ(world.finish(client.call(request, 1s)).value().topics.at(0).error_code,
+            protocol::ErrorCode::unknown_topic_or_partition);
 }
 
 void disturb(World& world, Cluster& cluster) {

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
+from kafka.protocol.admin import DescribeGroupsRequest
 from kafka.protocol.metadata import ApiVersionsResponse
 
 from harness import requests
@@ -129,3 +130,30 @@ def test_a_batch_that_does_not_decompress_is_not_stored(topic, leader, codec):
     # Kafka's code depends on which exception the codec's library happens to throw.
     assert answer.error_code in (Code.CORRUPT_MESSAGE, Code.INVALID_RECORD, Code.UNKNOWN_SERVER_ERROR)
     assert leader.append(topic, b"good") == 0
+
+
+@pytest.mark.skidway_only
+def test_what_a_request_repeats_is_answered_once(cluster, topic):
+    assert len(cluster.ask(requests.metadata([topic] * 1000)).topics) == 1
+    assert len(cluster.ask(DescribeGroupsRequest(version=5, groups=["group"] * 1000)).groups) == 1
+
+
+@pytest.mark.skidway_only
+def test_a_name_too_long_for_a_topic_is_refused_before_its_partitions_are_looked_at(start_cluster, kind):
+    cluster = start_cluster(combined(kind, 1))
+    (node,) = cluster.nodes
+    name, count = "n" * 32_000, 10_000
+    produce = requests.produce(name, 0, b"")
+    produce.topic_data[0].partition_data *= count
+    offsets = requests.list_offsets(name, 0, requests.LATEST)
+    offsets.topics[0].partitions = [
+        requests.list_offsets(name, index, requests.LATEST).topics[0].partitions[0] for index in range(count)
+    ]
+    fetch = requests.fetch(name, 0, 0)
+    fetch.topics[0].partitions *= count
+    with Connection(node.port) as connection:
+        answers = connection.call(produce).responses[0].partition_responses
+        answers += connection.call(offsets).topics[0].partitions
+        assert [answer.error_code for answer in answers] == [Code.UNKNOWN_TOPIC_OR_PARTITION] * 2 * count
+        connection.send(fetch)
+        assert connection.is_closed_by_peer()

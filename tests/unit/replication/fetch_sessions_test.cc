@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <deque>
 
 #include "protocol/record_batch.h"
 #include "sim/runtime/world.h"
