@@ -55,6 +55,16 @@ def machine_cpu_seconds() -> float:
     return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
 
 
+def settle_machine() -> None:
+    """Leaves no writing to be done, and free memory that has just been in use.
+
+    A virtual machine gives idle memory back to its host, and whoever fills the page cache next pays for that.
+    """
+    os.sync()
+    touched = b"x" * (2 << 30)
+    del touched
+
+
 def read_clocks(contender: Contender, after_writing_back: bool = False) -> tuple[float, float, float]:
     """The time, the brokers' CPU time and the machine's."""
     now, brokers = time.monotonic(), contender.cpu_seconds()
@@ -76,7 +86,7 @@ def run_load(contender: Contender, topic: str, workload: Mapping[str, object]) -
     with contender.topic(topic) as port:
         job = {"bootstrap": f"{HOST}:{port}", "topic": topic, "partitions": PARTITIONS, **workload}
         command = programs.tethered([program("bench_load"), json.dumps(job)])
-        os.sync()
+        settle_machine()
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
             assert load.stdin and load.stdout
             readings: list[tuple[float, float, float]] = []
@@ -127,7 +137,7 @@ def produce_from_java(contender: Contender, topic: str, records: int) -> Figures
         bootstrap = f"{HOST}:{port}"
         tool = programs.java("org.apache.kafka.tools.ProducerPerformance", flags=["-Xmx512M"])
         sizes = ["--num-records", records, "--record-size", record_bytes, "--throughput", -1]
-        os.sync()
+        settle_machine()
         before = read_clocks(contender)
         programs.run([*tool, "--bootstrap-server", bootstrap, "--topic", topic, *sizes])
         after = read_clocks(contender, after_writing_back=True)
