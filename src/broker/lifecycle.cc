@@ -46,7 +46,8 @@ Lifecycle::Lifecycle(runtime::Loop& loop, const config::Settings& settings, raft
       incarnation_(loop.random().uuid()),
       broker_timer_(loop),
       controller_timer_(loop),
-      stop_timer_(loop) {
+      stop_timer_(loop),
+      contact_timer_(loop) {
   loader.subscribe(lifetime_.guard([this](const std::shared_ptr<const metadata::Image>& image,
                                           const metadata::Delta& delta) { on_image(*image, delta); }));
 }
@@ -59,9 +60,13 @@ void Lifecycle::start() {
   if (settings_.is_broker) register_broker();
 }
 
-void Lifecycle::set_ready() {
-  ready_ = true;
-  send_heartbeat();
+void Lifecycle::set_ready(bool ready) {
+  if (std::exchange(ready_, ready) != ready) send_heartbeat();
+}
+
+void Lifecycle::renew_contact() {
+  if (!std::exchange(in_contact_, true)) setup_.on_contact(true);
+  contact_timer_.start(settings_.broker_session_timeout, [this] { setup_.on_contact(in_contact_ = false); });
 }
 
 void Lifecycle::stop(runtime::Job done) {
@@ -246,6 +251,7 @@ void Lifecycle::on_heartbeat(const Result<protocol::BrokerHeartbeatResponse>& re
   if (failing && !controller_silent_) log_.warning("heartbeats to the controller fail with {}", error);
   if (!failing && controller_silent_) log_.info("the controller answers heartbeats again");
   controller_silent_ = failing;
+  if (!failing) renew_contact();
 
   if (stopped_ && !failing) {
     if (response->should_shut_down) return halt();

@@ -29,6 +29,8 @@ class Lifecycle {
     runtime::Job on_registered;
     // Called once, when the image first shows the broker unfenced.
     runtime::Job on_unfenced;
+    // Called with false when no heartbeat has been answered for a session, and with true when one is again.
+    runtime::Callback<bool> on_contact;
     // Called once if the node cannot be part of this cluster, and must stop.
     runtime::Callback<Error> on_failure;
   };
@@ -39,8 +41,8 @@ class Lifecycle {
             metadata::Loader& loader, Setup setup);
 
   void start();
-  // The broker can serve the partitions that it may be given.
-  void set_ready();
+  // Whether the broker can serve the partitions that it may be given. One that cannot is fenced.
+  void set_ready(bool ready);
   // Calls `done`, in a later turn, once other brokers lead this one's partitions, or the controller has
   // proved out of reach. Call it before stopping the quorum.
   void stop(runtime::Job done);
@@ -56,6 +58,7 @@ class Lifecycle {
   void follow_registration();
   void send_heartbeat();
   void on_heartbeat(const Result<protocol::BrokerHeartbeatResponse>& response);
+  void renew_contact();
   void await_leave();
   void halt();
   void give_up(Error error);
@@ -78,11 +81,13 @@ class Lifecycle {
   bool heartbeat_under_way_ = false;
   bool heartbeat_outdated_ = false;  // There is news since the one under way was sent.
   bool controller_silent_ = false;
+  bool in_contact_ = true;
   bool halted_ = false;
   runtime::Job stopped_;  // Set while stopping.
   runtime::Timer broker_timer_;
   runtime::Timer controller_timer_;
   runtime::Timer stop_timer_;
+  runtime::Timer contact_timer_;
   runtime::Lifetime lifetime_;
 };
 

@@ -83,10 +83,13 @@ struct Settings {
   Millis kafka_broker_session_timeout{};  // For a Kafka broker: the given value, or Kafka's default.
   Millis initial_broker_registration_timeout{};
   bool controlled_shutdown_enable = false;
+  bool auto_leader_rebalance_enable = false;
+  std::chrono::seconds leader_imbalance_check_interval{};
 
   std::vector<std::string> log_dirs;  // Never empty; no trailing slashes.
   std::string metadata_log_dir;       // The first of `log_dirs` unless it was given.
   Durability log_ack_durability = Durability::disk;
+  Millis log_dir_failure_timeout{};
   Millis producer_id_expiration{};
 
   int32_t num_event_loops = 0;      // 0: chosen from the cores.

@@ -243,6 +243,13 @@ constexpr Setting rows[] = {
   applied("replica.high.watermark.checkpoint.interval.ms", int64, "5000").range(1)
       .into<&Settings::replica_high_watermark_checkpoint_interval>()
       .says("How often high watermarks are written down."),
+  applied("auto.leader.rebalance.enable", boolean, "true").into<&Settings::auto_leader_rebalance_enable>()
+      .says("A partition goes back to its first replica once that broker has been up for 30 s."),
+  applied("leader.imbalance.check.interval.seconds", int64, "300").range(1)
+      .into<&Settings::leader_imbalance_check_interval>()
+      .says("Those 30 s double with each failure of the broker, up to this."),
+  applied("log.dir.failure.timeout.ms", int64, "10000").range(1).into<&Settings::log_dir_failure_timeout>()
+      .says("A broker whose disk has finished no write for this long gives up its leaderships."),
   applied("unclean.leader.election.enable", boolean, "false").topic("unclean.leader.election.enable").changeable()
       .into<&TopicSettings::unclean_leader_election_enable>()
       .says("A replica that may lack acknowledged records can become leader."),
@@ -428,11 +435,8 @@ constexpr Setting rows[] = {
   pending("metadata.max.retention.bytes", int64, "104857600").says(snapshots),
   pending("metadata.max.retention.ms", int64, "604800000").says(snapshots),
 
-  pending("auto.leader.rebalance.enable", boolean, "true").says(operations),
   pending("controller.quorum.auto.join.enable", boolean, "false").says(operations),
   pending("cordoned.log.dirs", list, "").changeable().says(operations),
-  pending("leader.imbalance.check.interval.seconds", int64, "300").range(1).says(operations),
-  pending("log.dir.failure.timeout.ms", int64, "30000").range(1).says(operations),
   pending("replica.selector.class", string, unset).says(operations),
   pending("unclean.leader.election.interval.ms", int64, "300000").range(1).unlisted().says(operations),
 

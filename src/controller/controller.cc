@@ -48,7 +48,8 @@ Controller::Controller(runtime::Loop& loop, const config::Settings& settings, ra
       loader_(loader),
       cluster_id_(std::move(cluster_id)),
       bootstrap_records_(std::move(bootstrap_records)),
-      on_failure_(std::move(on_failure)) {}
+      on_failure_(std::move(on_failure)),
+      probes_(loop, [this] { fence_the_dead(); }) {}
 
 Controller::~Controller() = default;
 
@@ -60,7 +61,14 @@ void Controller::on_commit(const raft::CommittedBatch& batch) {
 }
 
 void Controller::on_caught_up() {
+  probes_.follow(*loader_.image());
   if (term_) term_->release_committed();
+}
+
+void Controller::fence_the_dead() {
+  for (const auto& [broker, epoch] : probes_.dead()) {
+    if (term_ && has_epoch(term_->image(), broker, epoch)) term_->give_up_on(broker, "its process has ended");
+  }
 }
 
 void Controller::on_leadership(raft::Leadership leadership) {
@@ -80,6 +88,7 @@ void Controller::on_leadership(raft::Leadership leadership) {
                      settings_.metadata_log_dir, begun.error().message)});
   }
   term_ = std::move(term);
+  fence_the_dead();
 }
 
 void Controller::handle(BrokerRegistrationRequest request, int16_t /*version*/,

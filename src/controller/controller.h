@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "config/settings.h"
+#include "controller/probes.h"
 #include "metadata/loader.h"
 #include "protocol/messages/allocate_producer_ids_request.h"
 #include "protocol/messages/alter_partition_request.h"
@@ -27,6 +28,8 @@
 namespace skidway::controller {
 
 class Term;
+
+void fence_the_dead();
 
 // Give it to `Quorum::add_listener`, after the loader.
 class Controller final : public raft::Listener {
@@ -82,6 +85,7 @@ class Controller final : public raft::Listener {
   std::vector<Bytes> bootstrap_records_;
   runtime::Callback<Error> on_failure_;
   std::unique_ptr<Term> term_;
+  Probes probes_;
 };
 
 }  // namespace skidway::controller

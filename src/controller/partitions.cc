@@ -216,6 +216,21 @@ void reconcile_partitions(Draft& draft, NodeId broker) {
   }
 }
 
+void return_to_preferred_leaders(Draft& draft, const std::set<NodeId>& brokers) {
+  // So that clients are not all sent elsewhere at once.
+  constexpr size_t most_moves = 1000;
+  const Image before = draft.image();
+  size_t moves = 0;
+  for (const auto& [name, topic] : before.topics) {
+    for (const auto& [index, partition] : topic.partitions) {
+      const NodeId preferred = partition.replicas.front();
+      if (moves == most_moves || partition.leader == preferred || !brokers.contains(preferred)) continue;
+      if (elect(draft, &topic, index, preferred_election)) ++moves;
+    }
+  }
+  if (moves > 0) draft.note("gave {} partitions back to their preferred leaders", moves);
+}
+
 void follow_directory_change(Draft& draft, const Broker& old) {
   const Image before = draft.image();
   const Broker& broker = *before.broker(old.id);

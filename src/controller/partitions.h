@@ -4,6 +4,8 @@
 // of an ISR stays in it, however dead, since it alone is known to have every acknowledged record.
 #pragma once
 
+#include <set>
+
 #include "controller/draft.h"
 #include "protocol/messages/alter_partition_request.h"
 #include "protocol/messages/assign_replicas_to_dirs_request.h"
@@ -22,6 +24,9 @@ protocol::ListPartitionReassignmentsResponse decide(
 // After a change to the broker's registration: takes it out of the partitions that it can no longer serve,
 // and gives a leader to each of its partitions that lacks one.
 void reconcile_partitions(Draft& draft, NodeId broker);
+
+// Gives partitions back to their first replica, where that is among `brokers` and in the ISR.
+void return_to_preferred_leaders(Draft& draft, const std::set<NodeId>& brokers);
 
 // After a broker has registered with other directories than `old` had.
 void follow_directory_change(Draft& draft, const metadata::Broker& old);

@@ -1,13 +1,15 @@
 #include "controller/term.h"
 
 #include "controller/membership.h"
+#include "controller/partitions.h"
 #include "metadata/features.h"
 #include "metadata/replay.h"
 
 namespace skidway::controller {
 namespace {
 
-constexpr Duration tick_interval = 200ms;
+constexpr Duration tick_interval = 100ms;
+constexpr Duration balancing_interval = 5s;
 // A voter that has not registered this long after an election is taken to be down, not starting.
 constexpr Duration voter_grace = 30s;
 constexpr size_t most_records_per_batch = 10000;
@@ -34,11 +36,13 @@ Term::Term(runtime::Loop& loop, const config::Settings& settings, raft::Quorum& 
       epoch_(epoch),
       log_(loop.logger("controller")),
       began_(loop.now()),
+      probation_(settings.leader_imbalance_check_interval),
       tick_timer_(loop),
       release_timer_(loop) {}
 
 Result<> Term::begin(const metadata::Loader& loader, std::vector<Bytes> bootstrap_records) {
   image_ = loader.committed();
+  probation_.observe(image_, loop_.now());
   log_.info("active in epoch {}", epoch_);
   if (loader.in_transaction()) {
     Draft abort = draft();
@@ -88,6 +92,7 @@ Verdict<> Term::adopt(const Draft& draft) {
     }
     SKIDWAY_TRY(write(std::move(values), std::nullopt));
     image_ = draft.image();
+    probation_.observe(image_, loop_.now());
     if (!broker_waiters_.empty()) release_timer_.start(0s, [this] { release_broker_waiters(); });
   }
   for (const std::string& event : draft.events()) log_.info("{}", event);
@@ -191,6 +196,22 @@ void Term::release_broker_waiters() {
   }
 }
 
+// A draft is refused only once leadership is lost, which the quorum is about to tell.
+void Term::give_up_on(NodeId broker, std::string_view reason) {
+  sessions_.end(broker);
+  Draft fencing = draft();
+  fence(fencing, broker, reason);
+  std::ignore = adopt(fencing);
+}
+
+void Term::balance_leaders() {
+  next_balancing_ =
+      loop_.now() + std::min<Duration>(balancing_interval, settings_.leader_imbalance_check_interval);
+  Draft balancing = draft();
+  return_to_preferred_leaders(balancing, probation_.passed(loop_.now()));
+  std::ignore = adopt(balancing);
+}
+
 void Term::keep_ticking() {
   if (!tick_timer_.pending()) tick_timer_.start(tick_interval, [this] { tick(); });
 }
@@ -198,11 +219,9 @@ void Term::keep_ticking() {
 void Term::tick() {
   // A tick that comes late measures how long this process stood still.
   sessions_.excuse(loop_.now() - tick_timer_.deadline(), loop_.now());
-  for (const NodeId broker : sessions_.expire(loop_.now())) {
-    Draft fencing = draft();
-    fence(fencing, broker, "its heartbeats have stopped");
-    if (!adopt(fencing)) return;
-  }
+  for (const NodeId broker : sessions_.expire(loop_.now())) give_up_on(broker, "its heartbeats have stopped");
+  if (deposed_) return;
+  if (settings_.auto_leader_rebalance_enable && loop_.now() >= next_balancing_) balance_leaders();
   release_broker_waiters();
   if (!sessions_.empty() || !broker_waiters_.empty()) keep_ticking();
 }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "controller/draft.h"
+#include "controller/probation.h"
 #include "metadata/loader.h"
 #include "raft/quorum.h"
 
@@ -43,6 +44,9 @@ class Term {
   void hold_session(NodeId broker);
   void end_session(NodeId broker) { sessions_.end(broker); }
 
+  // Ends its session and fences it. `reason` is for the log.
+  void give_up_on(NodeId broker, std::string_view reason);
+
   Growth growth() const;
   // Until `count` brokers are active, no more are about to be, or the time is up. It may be at once.
   void await_brokers(size_t count, Duration patience, Waiter waiter);
@@ -64,6 +68,7 @@ class Term {
   void release_broker_waiters();
   void keep_ticking();
   void tick();
+  void balance_leaders();
 
   runtime::Loop& loop_;
   const config::Settings& settings_;
@@ -74,6 +79,8 @@ class Term {
   Instant began_;
   metadata::Image image_;
   Sessions sessions_;
+  Probation probation_;
+  Instant next_balancing_;
   Offset written_;
   Offset committed_;
   Offset released_;

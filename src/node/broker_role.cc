@@ -138,6 +138,46 @@ void BrokerRole::admit(const std::string& listener, std::unique_ptr<runtime::Soc
   shares_[next_share_++ % shares_.size()].sessions->adopt(listener, std::move(socket));
 }
 
+void BrokerRole::set_in_contact(bool in_contact) {
+  for (size_t number = 0; number < shares_.size(); ++number) {
+    resources_.data_loops[number]->post(
+        [&share = shares_[number], in_contact] { share.broker->replicas().set_in_contact(in_contact); });
+  }
+}
+
+// A disk that hangs shows as a sync that does not end, or as a loop that is stuck in a write. The latter is
+// counted in checks rather than in time, so that a pause of the whole process is not taken for it.
+Task<> BrokerRole::keep_watching_disks(runtime::Callback<bool> report) {
+  constexpr Duration interval = 1s;
+  const Logger log = loop_.logger("log");
+  disk_checks_.resize(shares_.size());
+  for (bool working = true; !closing_;) {
+    Duration stall{};
+    for (size_t number = 0; number < shares_.size(); ++number) {
+      DiskCheck& check = disk_checks_[number];
+      stall = std::max({stall, check.stall, check.unanswered * interval});
+      if (check.unanswered++ == 0) ask_after_disk(number);
+    }
+    // Once it has hung, it must show more than that it is no longer quite so late.
+    const bool worked = std::exchange(working, stall < settings_.log_dir_failure_timeout / (working ? 1 : 2));
+    if (worked && !working)
+      log.error(
+          "The disk has finished no write for {} ms, so this broker gives up its leaderships until it does",
+          to_millis(stall));
+    if (working && !worked) log.info("The disk finishes writes again");
+    report(working);
+    co_await runtime::sleep(loop_, interval);
+  }
+}
+
+void BrokerRole::ask_after_disk(size_t number) {
+  auto answer =
+      runtime::return_to(loop_, [this, number](Duration stall) { disk_checks_[number] = {0, stall}; });
+  resources_.data_loops[number]->post([&share = shares_[number], answer = std::move(answer)]() mutable {
+    answer(share.broker->replicas().longest_disk_stall());
+  });
+}
+
 Task<Result<BrokerRole::Offsets>> BrokerRole::gather_offsets(bool closing) {
   std::vector<runtime::Future<Result<Offsets>>> answers(shares_.size());
   for (size_t number = 0; number < shares_.size(); ++number) {

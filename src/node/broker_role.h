@@ -28,6 +28,9 @@ class BrokerRole {
   // `image` holds this incarnation's registration. Images before that are ignored.
   void begin(BrokerEpoch epoch, const std::shared_ptr<const metadata::Image>& image);
   void publish(const std::shared_ptr<const metadata::Image>& image, const metadata::Delta& delta);
+  void set_in_contact(bool in_contact);
+  // `report` is told every second whether all loops get their writes done.
+  void watch_disks(runtime::Callback<bool> report) { tasks_.spawn(keep_watching_disks(std::move(report))); }
   void admit(const std::string& listener, std::unique_ptr<runtime::Socket> socket);
 
   // Closes the connections and the logs, and marks the directories as stopped cleanly.
@@ -47,6 +50,8 @@ class BrokerRole {
   Setup setup_for(size_t number);
   runtime::Task<Result<Offsets>> gather_offsets(bool closing);
   runtime::Task<> keep_checkpoints();
+  runtime::Task<> keep_watching_disks(runtime::Callback<bool> report);
+  void ask_after_disk(size_t number);
   // Runs `write(disk, path, offsets)` for each directory, in the pool.
   template <class Write>
   runtime::Task<Result<>> write_each(Offsets offsets, Write write);
@@ -63,6 +68,12 @@ class BrokerRole {
   replication::IsrChannel isr_channel_;
   broker::BrokerNode shared_;
   std::vector<Share> shares_;
+  // For each loop: how many checks ago it was asked after its disk, and what it last answered.
+  struct DiskCheck {
+    int unanswered = 0;
+    Duration stall{};
+  };
+  std::vector<DiskCheck> disk_checks_;
   size_t next_share_ = 0;
   bool closing_ = false;
   runtime::Job interrupt_wait_;

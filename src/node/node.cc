@@ -96,8 +96,10 @@ class Node::Parts {
       setup.previous_epoch = broker_->previous_epoch();
       setup.on_registered = [this] {
         broker_->begin(lifecycle_->epoch(), loader_.image());
-        lifecycle_->set_ready();
+        lifecycle_->set_ready(true);
+        broker_->watch_disks([this](bool working) { lifecycle_->set_ready(working); });
       };
+      setup.on_contact = [this](bool in_contact) { broker_->set_in_contact(in_contact); };
       setup.on_unfenced = [this] { open_to_clients(); };
     } else {
       log_.info("Node {} of cluster {} is ready as a controller", settings_.node_id, storage_->cluster_id());

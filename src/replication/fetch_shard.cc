@@ -20,6 +20,11 @@ struct FetchShard::Entry final : PartitionWatcher {
     if (readable || change != Change::appended) shard.mark(*this, readable || change == Change::assignment);
   }
 
+  bool shows_fetch(NodeId follower, Instant since) const override {
+    return shard.poll_.reader.id == follower && shard.polled_at_ >= since &&
+           wanted.position.current_leader_epoch == partition->leader_epoch();
+  }
+
   FetchShard& shard;
   FetchPoll::Update wanted;
   std::shared_ptr<Partition> partition;
@@ -33,6 +38,7 @@ FetchShard::~FetchShard() = default;
 
 void FetchShard::poll(FetchPoll poll) {
   poll_ = std::move(poll);
+  polled_at_ = replicas_.loop().now();
   waiting_ = false;
   // Those that the reader has moved in have had their turn, and go to the back.
   std::vector<Entry*> moved;

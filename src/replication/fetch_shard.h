@@ -61,6 +61,7 @@ class FetchShard {
   // In the order in which they get to fill a response.
   std::vector<Entry*> marked_;
   FetchPoll poll_;
+  Instant polled_at_;
   bool waiting_ = false;
   bool offer_due_ = false;
   runtime::Lifetime lifetime_;

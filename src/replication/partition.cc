@@ -57,8 +57,19 @@ void Partition::notify(Change change) {
   for (PartitionWatcher* watcher : watchers_) watcher->on_change(change);
 }
 
+void Partition::await_disk(Offset previous_end) {
+  if (log_->durable_offset() >= previous_end) disk_progress_at_ = loop_.now();
+  if (!std::exchange(disk_watched_, true)) host_.watch_disk(shared_from_this());
+}
+
+std::optional<Duration> Partition::check_disk() {
+  disk_watched_ = !stopped() && log_->durable_offset() < log_->end_offset();
+  return disk_watched_ ? std::optional(loop_.now() - disk_progress_at_) : std::nullopt;
+}
+
 void Partition::on_log_progress() {
   if (log_->failure()) return fail_waiters(ErrorCode::kafka_storage_error);
+  disk_progress_at_ = loop_.now();
   notify(Change::durable);
   release(awaiting_write_, log_->written_offset(), ErrorCode::none);
   if (is_leader()) advance_high_watermark();
@@ -66,11 +77,13 @@ void Partition::on_log_progress() {
 
 void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done) {
   if (const ErrorCode error = check_leader(LeaderEpoch()); error != ErrorCode::none) return done({error});
+  if (may_be_deposed()) return done({ErrorCode::not_leader_or_follower});
   if (acks == Acks::all && !enough_in_sync()) return done({ErrorCode::not_enough_replicas});
   const Offset previous_end = log_->end_offset();
   const Result<log::Appended, ErrorCode> appended = log_->append_as_leader(std::move(batch), leader_epoch());
   if (!appended) return done({.error = appended.error(), .log_start_offset = log_->start_offset()});
   if (!appended->duplicate) {
+    await_disk(previous_end);
     note_append(previous_end);
     notify(Change::appended);
   }
@@ -185,7 +198,10 @@ PartitionRead Partition::read(Reader reader, const FetchPosition& position, size
 }
 
 Result<> Partition::append_from_leader(const Bytes& batches, Offset leader_high_watermark) {
-  if (!batches.empty()) SKIDWAY_TRY(log_->append_as_follower(batches, leader_epoch()));
+  if (!batches.empty()) {
+    await_disk(log_->end_offset());
+    SKIDWAY_TRY(log_->append_as_follower(batches, leader_epoch()));
+  }
   high_watermark_ = std::max(high_watermark_, std::min(leader_high_watermark, log_->end_offset()));
   return {};
 }

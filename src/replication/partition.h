@@ -72,6 +72,8 @@ class PartitionWatcher {
  public:
   virtual ~PartitionWatcher() = default;
   virtual void on_change(Change change) = 0;
+  // Whether it stands for a fetch session in which `follower` has asked for the partition since then.
+  virtual bool shows_fetch(NodeId /*follower*/, Instant /*since*/) const { return false; }
 };
 
 // What a partition needs of the broker around it.
@@ -84,6 +86,11 @@ class PartitionHost {
   virtual void propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) = 0;
   // Call `check_lag` from time to time, until it returns false.
   virtual void watch_lag(std::shared_ptr<Partition> partition) = 0;
+  // Call `check_disk` from time to time, until it returns nothing.
+  virtual void watch_disk(std::shared_ptr<Partition> partition) = 0;
+  // Nothing while the controller is in reach. Without it, another broker may lead by now, unless the whole
+  // ISR has fetched since this time.
+  virtual std::optional<Instant> followers_needed_since() const = 0;
 };
 
 class Partition : public std::enable_shared_from_this<Partition> {
@@ -131,6 +138,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // False once none is behind.
   bool check_lag(Duration longest_lag);
 
+  // How long appends have waited since the log last made any durable. Nothing if none waits.
+  std::optional<Duration> check_disk();
+
   // As a follower.
   Result<> append_from_leader(const Bytes& batches, Offset leader_high_watermark);
   void truncate_to(Offset offset);
@@ -154,9 +164,11 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void lead();
   void on_log_progress();
   void notify(Change change);
+  void await_disk(Offset previous_end);
   PartitionRead check_position(Reader reader, const FetchPosition& position) const;
 
   // The ISR and the high watermark: partition_isr.cc.
+  bool may_be_deposed() const;
   void track_followers();
   void note_append(Offset previous_end);
   void start_watching_lag();
@@ -181,6 +193,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   Assignment assignment_{.leader_epoch = LeaderEpoch(), .partition_epoch = -1};
   Offset high_watermark_;
   std::vector<PartitionWatcher*> watchers_;
+  Instant disk_progress_at_;
+  bool disk_watched_ = false;
 
   Offset epoch_start_offset_;
   std::vector<Follower> followers_;

@@ -24,6 +24,19 @@ bool Partition::eligible(const Follower& follower) const {
   return current.known() && (!follower.broker_epoch.known() || follower.broker_epoch == current);
 }
 
+bool Partition::may_be_deposed() const {
+  const std::optional<Instant> since = host_.followers_needed_since();
+  if (!since || followers_.empty()) return false;
+  const auto silent_member = [&](const Follower& follower) {
+    const auto shows_fetch = [&](const PartitionWatcher* watcher) {
+      return watcher->shows_fetch(follower.id, *since);
+    };
+    return in_isr(follower.id) && follower.fetched_at < *since &&
+           std::ranges::none_of(watchers_, shows_fetch);
+  };
+  return assignment_.isr.size() == 1 || std::ranges::any_of(followers_, silent_member);
+}
+
 void Partition::track_followers() {
   std::erase_if(followers_,
                 [this](const Follower& follower) { return !assignment_.has_replica(follower.id); });

@@ -237,6 +237,21 @@ void ReplicaSet::check_lag() {
   }
 }
 
+Duration ReplicaSet::longest_disk_stall() {
+  Duration longest{};
+  std::erase_if(writing_, [&](const std::shared_ptr<Partition>& partition) {
+    const std::optional<Duration> stall = partition->check_disk();
+    longest = std::max(longest, stall.value_or(0s));
+    return !stall;
+  });
+  return longest;
+}
+
+std::optional<Instant> ReplicaSet::followers_needed_since() const {
+  if (in_contact_) return std::nullopt;
+  return loop_.now() - settings_.broker_session_timeout - settings_.replica_fetch_wait_max;
+}
+
 ReplicaSet::Offsets ReplicaSet::offsets() const {
   Offsets offsets(directories_.size());
   for (const auto& [name, topic] : topics_) {

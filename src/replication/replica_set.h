@@ -62,6 +62,11 @@ class ReplicaSet final : PartitionHost {
   // `removed` gets the name and id of each deleted topic, on every loop.
   void watch_topic_removal(runtime::Callback<const std::string&, Uuid> removed);
 
+  // Whether the controller has lately answered this broker.
+  void set_in_contact(bool in_contact) { in_contact_ = in_contact; }
+  // How long the replica that has waited longest has had no append made durable.
+  Duration longest_disk_stall();
+
   // For the checkpoint files: one list for each directory.
   using Offsets = std::vector<std::vector<log::LogOffsets>>;
   Offsets offsets() const;
@@ -82,6 +87,8 @@ class ReplicaSet final : PartitionHost {
   BrokerEpoch registered_epoch(NodeId broker) const override;
   void propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) override;
   void watch_lag(std::shared_ptr<Partition> partition) override;
+  void watch_disk(std::shared_ptr<Partition> partition) override { writing_.push_back(std::move(partition)); }
+  std::optional<Instant> followers_needed_since() const override;
   void check_lag();
 
   void apply_everything();
@@ -103,12 +110,13 @@ class ReplicaSet final : PartitionHost {
   const config::Settings& settings_;
   Setup setup_;
   std::shared_ptr<const metadata::Image> image_;
+  bool in_contact_ = true;
   bool closed_ = false;
   std::vector<std::unique_ptr<log::Directory>> directories_;
   std::vector<size_t> logs_per_directory_;
   std::map<std::string, LocalTopic, std::less<>> topics_;
   std::map<NodeId, std::unique_ptr<Fetcher>> fetchers_;
-  std::vector<std::shared_ptr<Partition>> lagging_;
+  std::vector<std::shared_ptr<Partition>> lagging_, writing_;
   runtime::Timer lag_timer_;
   std::multimap<std::string, runtime::Callback<const std::shared_ptr<Partition>&>> leadership_watchers_;
   std::vector<runtime::Callback<const std::string&, Uuid>> removal_watchers_;

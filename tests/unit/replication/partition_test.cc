@@ -34,6 +34,10 @@ class Leader : public testing::Test, PartitionHost {
     verdict = std::move(done);
   }
   void watch_lag(std::shared_ptr<Partition> /*partition*/) override {}
+  void watch_disk(std::shared_ptr<Partition> /*partition*/) override {}
+  std::optional<Instant> followers_needed_since() const override {
+    return in_contact ? std::nullopt : std::optional(world.now() - 2s);
+  }
 
   void assign(int epoch, std::vector<NodeId> isr, NodeId leader = one) {
     partition->assign({.leader = leader,
@@ -64,6 +68,7 @@ class Leader : public testing::Test, PartitionHost {
   log::Directory directory{loop, "/data", 0};
   std::shared_ptr<Partition> partition = std::make_shared<Partition>(
       loop, static_cast<PartitionHost&>(*this), one, directory.create({"t", 0}, Uuid{1, 1}, {}), Offset(0));
+  bool in_contact = true;
   std::set<NodeId> fenced;
   std::vector<std::vector<NodeId>> proposals;
   runtime::Callback<IsrVerdict> verdict;
@@ -161,6 +166,17 @@ TEST_F(Leader, AFollowerJoinsOnlyWhenUnfencedAndAtTheStartOfTheEpoch) {
   fenced.clear();
   fetch(three, 1);
   EXPECT_EQ(proposals, (std::vector<std::vector<NodeId>>{{one, two, three}}));
+}
+
+TEST_F(Leader, WithoutTheQuorumGoesOnOnlyWhileTheWholeIsrFetches) {
+  in_contact = false;
+  fetch(two, 0);
+  fetch(three, 0);
+  append(Acks::leader);
+  world.run_for(3s);
+  fetch(two, 1);
+  append(Acks::leader);
+  EXPECT_EQ(answers, (std::vector{ErrorCode::none, ErrorCode::not_leader_or_follower}));
 }
 
 TEST_F(Leader, MetadataCompletesWhatTheControllersAnswerBegan) {
