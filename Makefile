@@ -7,6 +7,7 @@
 #   make format     rewrites the sources in the project's style
 #   make sanitize   the tests under the address and undefined-behaviour sanitizers
 #   make bench      measures skidway beside Kafka              ROWS="produce small" ARGS=--quick
+#   make soak       real nodes under faults, as root           ARGS="--minutes 30 --broker kafka"
 #   make install    into $(DESTDIR)$(PREFIX)/bin
 #   make clean      removes the build folders
 
@@ -27,7 +28,7 @@ INSTALL_PACKAGES := tools/install_packages.sh
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell nproc)
 
-.PHONY: build run test lint format sanitize bench install clean
+.PHONY: build run test lint format sanitize bench soak install clean
 .PHONY: build-packages configure-tests test-tools lint-tools
 # Ninja does the work in parallel; two of these steps at once would fight over apt or the build folder.
 .NOTPARALLEL:
@@ -67,6 +68,11 @@ sanitize: test-tools
 bench: configure-tests test-tools
 	cmake --build build --target skidway bench_load bench_floor
 	PYTHONPATH=tests $(VENV)/bin/python bench/run.py $(ARGS) $(ROWS)
+
+# In a network namespace of its own, so that its hosts and its firewall rules go with it.
+soak: build test-tools
+	@$(INSTALL_PACKAGES) iproute2 nftables
+	PYTHONPATH=tests unshare --net $(VENV)/bin/python tests/soak/run.py $(ARGS)
 
 install: build
 	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"

@@ -71,7 +71,7 @@ class Brokers(Contender):
         self, folder: Path, nodes: int, stack: ExitStack, kind: Kind, settings: Mapping[str, object]
     ) -> None:
         super().__init__(folder, nodes, stack)
-        self._cluster = stack.enter_context(
+        self.cluster = stack.enter_context(
             Cluster(
                 folder, combined(kind, nodes), {**BETWEEN_ROUNDS, **settings}, jvm_flags=programs.SERVER_JVM
             )
@@ -79,17 +79,17 @@ class Brokers(Contender):
 
     @property
     def port(self) -> int:
-        return self._cluster.nodes[0].port
+        return self.cluster.nodes[0].port
 
     def pids(self) -> list[int]:
-        return [node.pid for node in self._cluster.nodes]
+        return [node.pid for node in self.cluster.nodes]
 
     def launch(self) -> None:
-        self._cluster.launch()
+        self.cluster.launch()
 
     @contextmanager
     def topic(self, name: str) -> Iterator[int]:
-        cluster = self._cluster
+        cluster = self.cluster
         cluster.wait_until_ready()
         cluster.create_topic(name, PARTITIONS, self.nodes, {"min.insync.replicas": min(2, self.nodes)})
         yield cluster.leader(name).port

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import contenders
+import failover
 import report
 import workloads
 from contenders import Contender
@@ -33,6 +34,8 @@ class Row:
     cold: bool = False
     # The floor speaks only as much of the protocol as librdkafka needs.
     has_floor: bool = True
+    # Its figures come from timeouts, which no warm-up changes.
+    needs_warm_up: bool = True
 
     @property
     def title(self) -> str:
@@ -46,6 +49,7 @@ ROWS = (
     Row("produce-java", 3, workloads.produce_from_java, 400_000, 2_000, has_floor=False),
     Row("small", 1, workloads.small, 500, 10),
     Row("orders", 3, workloads.orders, 8, 1),
+    Row("failover", 3, failover.gaps, 0, 0, has_floor=False, needs_warm_up=False),
     Row("start", 1, workloads.start, 0, 0, cold=True),
     Row("memory", 1, workloads.memory, 3, 0, cold=True),
 )
@@ -97,7 +101,7 @@ def measure(row: Row, folder: Path, options: argparse.Namespace) -> list[Outcome
             if name == contenders.FLOOR and not row.has_floor:
                 continue
             entrants.append(Entrant(row, name, folder, options.quick, stack))
-            if not (options.quick or row.cold):
+            if row.needs_warm_up and not (options.quick or row.cold):
                 entrants[-1].warm_up()
         for number in range(1 if options.quick else options.rounds):
             for entrant in entrants:

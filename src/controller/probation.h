@@ -1,5 +1,5 @@
-// How long a broker must have been active before it gets its leaderships back. Each failure doubles that, so a
-// broker that keeps failing does not make leadership flap. A new controller starts afresh.
+// How long a broker must have been active before it gets its leaderships back. Each failure doubles that, so
+// a broker that keeps failing does not make leadership flap. A new controller starts afresh.
 #pragma once
 
 #include <algorithm>
@@ -33,7 +33,8 @@ class Probation {
   std::set<NodeId> passed(Instant now) const {
     std::set<NodeId> brokers;
     for (const auto& [id, record] : records_) {
-      if (record.active_since && now - *record.active_since >= std::min(record.length, longest_)) brokers.insert(id);
+      if (record.active_since && now - *record.active_since >= std::min(record.length, longest_))
+        brokers.insert(id);
     }
     return brokers;
   }

@@ -13,7 +13,10 @@ constexpr Duration longest_pause = 5s;
 
 class Probes::Probe final : runtime::SocketEvents {
  public:
-  Probe(Probes& probes, Endpoint endpoint) : probes_(probes), endpoint_(std::move(endpoint)), timer_(probes.loop_) { dial(); }
+  Probe(Probes& probes, Endpoint endpoint)
+      : probes_(probes), endpoint_(std::move(endpoint)), timer_(probes.loop_) {
+    dial();
+  }
 
   bool dead = false;
 
@@ -22,9 +25,10 @@ class Probes::Probe final : runtime::SocketEvents {
     attempt_.renew();
     dialled_at_ = probes_.loop_.now();
     timer_.start(dial_timeout, [this] { dial(); });
-    probes_.loop_.network().dial(endpoint_, attempt_.guard([this](Result<std::unique_ptr<runtime::Socket>> socket) {
-      on_dialled(std::move(socket));
-    }));
+    probes_.loop_.network().dial(endpoint_,
+                                 attempt_.guard([this](Result<std::unique_ptr<runtime::Socket>> socket) {
+                                   on_dialled(std::move(socket));
+                                 }));
   }
 
   void on_dialled(Result<std::unique_ptr<runtime::Socket>> socket) {
@@ -42,7 +46,8 @@ class Probes::Probe final : runtime::SocketEvents {
   // A dying process may still accept one connection, so the first pauses are short.
   void dial_again() {
     if (probes_.loop_.now() - dialled_at_ > longest_pause) pause_ = 0s;
-    timer_.start(std::exchange(pause_, std::min<Duration>(4 * pause_ + 1ms, longest_pause)), [this] { dial(); });
+    timer_.start(std::exchange(pause_, std::min<Duration>(4 * pause_ + 1ms, longest_pause)),
+                 [this] { dial(); });
   }
 
   void on_readable() override {
@@ -72,7 +77,8 @@ void Probes::follow(const metadata::Image& image) {
   for (const auto& [id, broker] : image.brokers) {
     if (broker.fenced || broker.listeners.empty()) continue;
     std::unique_ptr<Probe>& known = before[{id, broker.epoch}];
-    probes_[{id, broker.epoch}] = known ? std::move(known) : std::make_unique<Probe>(*this, broker.listeners.front().endpoint);
+    probes_[{id, broker.epoch}] =
+        known ? std::move(known) : std::make_unique<Probe>(*this, broker.listeners.front().endpoint);
   }
 }
 

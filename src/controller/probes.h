@@ -1,6 +1,6 @@
-// Notices that a broker's process has died, long before its session would expire. A connection is kept open to
-// each broker; when it closes and a new one is refused, the process is gone. An address that never answered
-// proves nothing, since a controller need not be able to reach the brokers.
+// Notices that a broker's process has died, long before its session would expire. A connection is kept open
+// to each broker; when it closes and a new one is refused, the process is gone. An address that never
+// answered proves nothing, since a controller need not be able to reach the brokers.
 //
 // Every controller probes, so that one that takes over already knows.
 #pragma once

@@ -51,6 +51,7 @@ class Cluster:
         settings: Mapping[str, object] | None = None,
         static_voters: bool = False,
         jvm_flags: Sequence[str] = QUICK_JVM,
+        place: Callable[[Node], None] | None = None,
     ) -> None:
         self._ports = ExitStack()
         self._static_voters = static_voters
@@ -60,6 +61,9 @@ class Cluster:
             self.nodes.append(Node(id, kind, role, folder / f"node-{id}", port, controller_port, jvm_flags))
         self.brokers = [node for node in self.nodes if Role.BROKER in node.role]
         self.controllers = [node for node in self.nodes if Role.CONTROLLER in node.role]
+        if place:
+            for node in self.nodes:
+                place(node)
         for node in self.nodes:
             node.properties = self._properties_of(node) | dict(settings or {})
 
@@ -176,7 +180,8 @@ class Cluster:
 
     def ask(self, request: Any, node: Node | None = None) -> Any:
         """Sends one request to the node, or to any running broker."""
-        with Connection((node or self.running_brokers[0]).port) as connection:
+        node = node or self.running_brokers[0]
+        with Connection(node.port, host=node.host) as connection:
             return connection.call(request)
 
     def partitions(self, topic: str, node: Node | None = None) -> list[Any]:
@@ -234,7 +239,8 @@ class Cluster:
         return self.node(self.partitions(topic)[partition].leader_id)
 
     def connect_to_leader(self, topic: str, partition: int = 0) -> Connection:
-        return Connection(self.leader(topic, partition).port)
+        leader = self.leader(topic, partition)
+        return Connection(leader.port, host=leader.host)
 
     def active_controller(self) -> Node:
         def leader() -> Node | None:

@@ -2,8 +2,10 @@
 
 import enum
 import re
+import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,6 +36,9 @@ class Node:
     port: int
     controller_port: int
     jvm_flags: Sequence[str]
+    host: str = HOST
+    # What its command is run through, to put it on that host.
+    launcher: programs.Command = ()
     properties: dict[str, object] = field(default_factory=dict)
     process: subprocess.Popen[bytes] | None = None
 
@@ -42,11 +47,11 @@ class Node:
 
     @property
     def address(self) -> str:
-        return f"{HOST}:{self.port}"
+        return f"{self.host}:{self.port}"
 
     @property
     def controller_address(self) -> str:
-        return f"{HOST}:{self.controller_port}"
+        return f"{self.host}:{self.controller_port}"
 
     @property
     def data(self) -> Path:
@@ -90,7 +95,7 @@ class Node:
 
     def start(self) -> None:
         assert not self.running, f"{self} is already running"
-        command = programs.tethered(self.command())
+        command = programs.tethered([*self.launcher, *self.command()])
         with (self.folder / "node.log").open("ab") as log:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder
@@ -105,6 +110,16 @@ class Node:
         log = self.log()
         if report := SANITIZER_REPORT.search(log):
             raise AssertionError(f"{self} printed a sanitizer report:\n{log[report.start() :][:8000]}")
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        assert self.process, f"{self} is not running"
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            if self.process:
+                self.process.send_signal(signal.SIGCONT)
 
     def kill(self) -> None:
         kill_together([self])

@@ -7,7 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Producer, TopicPartition
@@ -19,6 +20,9 @@ PARTITIONS = 12
 RATE = 3000
 SIZE = 1000
 CUSTOMERS = 997
+
+# The partition and offset of each order.
+Places = dict[int, tuple[int | None, int | None]]
 
 
 def order(number: int) -> tuple[bytes, bytes]:
@@ -36,9 +40,19 @@ def number_of(message: Message) -> int:
 class OrderProducer:
     """Sends numbered orders from a thread of its own, idempotently, from entry until `finish`."""
 
-    def __init__(self, bootstrap: str) -> None:
+    def __init__(
+        self,
+        bootstrap: str,
+        topic: str = TOPIC,
+        rate: int = RATE,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
         self.sent = 0
-        self.acknowledged: dict[int, tuple[int | None, int | None]] = {}
+        # For each partition, the longest time in seconds between two acknowledgements.
+        self.longest_gaps: dict[int | None, float] = {}
+        self._last_acknowledged: dict[int | None, float] = {}
+        self._topic, self._rate = topic, rate
+        self.acknowledged: Places = {}
         self.failures: list[KafkaError] = []
         self._producer = Producer(
             {
@@ -46,6 +60,7 @@ class OrderProducer:
                 "enable.idempotence": True,
                 "queue.buffering.max.messages": 1_000_000,
                 "reconnect.backoff.max.ms": 1000,
+                **(settings or {}),
             }
         )
         self._stopping = threading.Event()
@@ -70,9 +85,9 @@ class OrderProducer:
     def _send(self) -> None:
         start = time.monotonic()
         while not self._stopping.wait(0.005):
-            while self.sent < (time.monotonic() - start) * RATE:
+            while self.sent < (time.monotonic() - start) * self._rate:
                 key, value = order(self.sent)
-                self._producer.produce(TOPIC, value, key, on_delivery=self._delivered)
+                self._producer.produce(self._topic, value, key, on_delivery=self._delivered)
                 self.sent += 1
             self._producer.poll(0)
 
@@ -80,7 +95,16 @@ class OrderProducer:
         if error:
             self.failures.append(error)
         else:
-            self.acknowledged[number_of(message)] = (message.partition(), message.offset())
+            partition, now = message.partition(), time.monotonic()
+            self.acknowledged[number_of(message)] = (partition, message.offset())
+            gap = now - self._last_acknowledged.get(partition, now)
+            self.longest_gaps[partition] = max(gap, self.longest_gaps.get(partition, 0))
+            self._last_acknowledged[partition] = now
+
+    def is_acknowledged_up_to(self, count: int) -> bool:
+        """Judges by the last order of every customer."""
+        assert not self.failures, self.failures[:3]
+        return all(number in self.acknowledged for number in range(max(count - CUSTOMERS, 0), count))
 
 
 class Member:
@@ -115,7 +139,7 @@ class Member:
         return set(map(int, whole_lines))
 
 
-def read_log(bootstrap: str) -> Iterator[Message]:
+def read_log(bootstrap: str, topic: str) -> Iterator[Message]:
     """Every record of the topic, in offset order within each partition."""
     consumer = Consumer(
         {
@@ -128,7 +152,7 @@ def read_log(bootstrap: str) -> Iterator[Message]:
         }
     )
     try:
-        consumer.assign([TopicPartition(TOPIC, index, OFFSET_BEGINNING) for index in range(PARTITIONS)])
+        consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in range(PARTITIONS)])
         ended: set[int | None] = set()
         while len(ended) < PARTITIONS:
             message = consumer.poll(60)
@@ -140,6 +164,22 @@ def read_log(bootstrap: str) -> Iterator[Message]:
                 yield message
     finally:
         consumer.close()
+
+
+def audit(bootstrap: str, acknowledged: Places, topic: str = TOPIC) -> Places:
+    """Checks that no order is lost, moved, repeated or out of turn, and returns where each one is."""
+    places: Places = {}
+    by_key = defaultdict(list)
+    for message in read_log(bootstrap, topic):
+        number = number_of(message)
+        assert number not in places, f"order {number} is in the log twice"
+        places[number] = (message.partition(), message.offset())
+        by_key[message.key()].append(number)
+    misplaced = [number for number, place in acknowledged.items() if places.get(number) != place]
+    assert not misplaced, f"{len(misplaced)} orders are not where they were acknowledged: {misplaced[:10]}"
+    shuffled = [key for key, numbers in by_key.items() if numbers != sorted(numbers)]
+    assert not shuffled, f"the orders of {shuffled[:10]} are out of turn"
+    return places
 
 
 def consume(bootstrap: str, group: str, receipts: str) -> None:

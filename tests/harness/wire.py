@@ -38,8 +38,8 @@ def framed(body: bytes) -> bytes:
 
 
 class Connection:
-    def __init__(self, port: int, timeout: float = 45) -> None:
-        self.socket = socket.create_connection((HOST, port), timeout)
+    def __init__(self, port: int, timeout: float = 45, host: str = HOST) -> None:
+        self.socket = socket.create_connection((host, port), timeout)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._correlation_id = 0
         self._awaited: deque[Any] = deque()

@@ -16,15 +16,17 @@ class Failover : public testing::Test {
   void SetUp() override { ASSERT_TRUE(workload.makes_progress(5)); }
 
   std::ptrdiff_t logged(std::string_view text) const {
-    return std::ranges::count_if(world.log_lines(), [&](const std::string& line) { return line.contains(text); });
+    return std::ranges::count_if(world.log_lines(),
+                                 [&](const std::string& line) { return line.contains(text); });
   }
 
   // As the last node, which these tests leave alone, sees it.
   std::ptrdiff_t partitions_led_by(int node) {
     const protocol::MetadataRequest request{.topics = {{{.name = "payments"}}}};
     const protocol::MetadataResponse response = world.finish(observer.call(request, 1s)).value();
-    return std::ranges::count_if(response.topics.at(0).partitions,
-                                 [&](const auto& partition) { return partition.leader_id == NodeId(node + 1); });
+    return std::ranges::count_if(response.topics.at(0).partitions, [&](const auto& partition) {
+      return partition.leader_id == NodeId(node + 1);
+    });
   }
 
   World world{1};

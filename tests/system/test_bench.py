@@ -20,10 +20,10 @@ def bench(folder, *arguments):
 def test_every_row_gives_figures(tmp_path):
     table, results = bench(tmp_path, "--contenders", "skidway,floor")
     rows = {result["row"] for result in results}
-    names = {"produce", "produce-java", "small", "orders", "start", "memory"}
+    names = {"produce", "produce-java", "small", "orders", "failover", "start", "memory"}
     assert {row.split(",")[0] for row in rows} == names
     with_floor = {result["row"] for result in results if result["contender"] == "floor"}
-    assert with_floor == {row for row in rows if "java" not in row}
+    assert with_floor == {row for row in rows if not row.startswith(("produce-java", "failover"))}
     assert {result["row"] for result in results if result["contender"] == "skidway"} == rows
     assert all(f"| {row} |" in table for row in rows)
     assert all(figure["median"] > 0 for result in results for figure in result["figures"].values())

@@ -1,6 +1,5 @@
 """An order pipeline loses nothing while one part after another is killed with -9."""
 
-from collections import defaultdict
 from contextlib import ExitStack
 
 import pytest
@@ -27,14 +26,9 @@ class Pipeline:
     def wait_until_flowing(self, without=None):
         """Until a second's worth of new orders is acknowledged, and every member has read more."""
         goal = self.producer.sent + orders.RATE
-
-        def acknowledged():
-            assert not self.producer.failures
-            return all(
-                number in self.producer.acknowledged for number in range(goal - orders.CUSTOMERS, goal)
-            )
-
-        self.cluster.wait_for("new orders to be acknowledged", acknowledged)
+        self.cluster.wait_for(
+            "new orders to be acknowledged", lambda: self.producer.is_acknowledged_up_to(goal)
+        )
         before = {member: member.progress() for member in self.members if member is not without}
         self.cluster.wait_for(
             "every member to read on", lambda: all(member.progress() > old for member, old in before.items())
@@ -64,17 +58,6 @@ class Pipeline:
         self.wait_until_flowing()
         self.bring_back(node)
 
-    def audit_the_log(self):
-        places, by_key = {}, defaultdict(list)
-        for message in orders.read_log(self.cluster.bootstrap):
-            number = orders.number_of(message)
-            assert number not in places, f"order {number} is in the log twice"
-            places[number] = (message.partition(), message.offset())
-            by_key[message.key()].append(number)
-        misplaced = [n for n, place in self.producer.acknowledged.items() if places.get(n) != place]
-        assert not misplaced[:10], f"{len(misplaced)} orders are not where they were acknowledged"
-        assert not [key for key, numbers in by_key.items() if numbers != sorted(numbers)]
-
 
 @pytest.mark.parametrize("roles", ["combined", "separate"])
 def test_no_acknowledged_order_is_lost_repeated_or_reordered(start_cluster, kind, tmp_path, roles):
@@ -97,5 +80,5 @@ def test_no_acknowledged_order_is_lost_repeated_or_reordered(start_cluster, kind
         assert len(producer.acknowledged) == producer.sent
         for group in pipeline.groups:
             pipeline.wait_until_read(group, producer.sent)
-        pipeline.audit_the_log()
+        orders.audit(cluster.bootstrap, producer.acknowledged)
     cluster.wait_for_isr(orders.TOPIC, cluster.brokers)

@@ -32,6 +32,8 @@ class Cluster final : public replication::PartitionHost, public Topics {
   void propose(replication::IsrProposal /*proposal*/,
                runtime::Callback<replication::IsrVerdict> /*done*/) override {}
   void watch_lag(std::shared_ptr<replication::Partition> /*partition*/) override {}
+  void watch_disk(std::shared_ptr<replication::Partition> /*partition*/) override {}
+  std::optional<Instant> followers_needed_since() const override { return std::nullopt; }
 
   std::optional<Topic> named(std::string_view name) const override {
     return name == orders.name ? orders : std::optional<Topic>();

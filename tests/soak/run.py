@@ -1,0 +1,145 @@
+"""Runs real clients against real nodes under one fault after another, and then checks all that they saw."""
+
+import argparse
+import itertools
+import random
+import shutil
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+from harness import orders
+from harness.cluster import Cluster, combined, separate
+from harness.node import Kind, kill_together
+from soak.network import Network
+
+RATE = 500
+PATIENT = {"request.timeout.ms": 2000, "socket.timeout.ms": 3000, "message.timeout.ms": 0, "log_level": 2}
+FAULTS = ("kill", "stop", "freeze", "isolate", "cut one link", "deafen", "kill two", "kill all")
+
+
+class Tail:
+    """Reads the end of every partition all along, and remembers which order each offset held."""
+
+    def __init__(self, bootstrap: str) -> None:
+        self.seen: dict[tuple[int | None, int | None], int] = {}
+        self.contradictions: list[str] = []
+        settings = {"group.id": "tail", "enable.auto.commit": False, "auto.offset.reset": "error"}
+        timeouts = {"socket.timeout.ms": 3000, "reconnect.backoff.max.ms": 1000, "log_level": 2}
+        self._consumer = Consumer(
+            {"bootstrap.servers": bootstrap, "check.crcs": True, **settings, **timeouts}
+        )
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._read)
+
+    def __enter__(self) -> "Tail":
+        self._consumer.assign(
+            [TopicPartition(orders.TOPIC, index, OFFSET_BEGINNING) for index in range(orders.PARTITIONS)]
+        )
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._consumer.close()
+
+    def _read(self) -> None:
+        while not self._stopping.is_set():
+            for message in self._consumer.consume(1000, 0.2):
+                if error := message.error():
+                    self.contradictions.append(f"a reader was told: {error}")
+                    continue
+                place, number = (message.partition(), message.offset()), orders.number_of(message)
+                if self.seen.setdefault(place, number) != number:
+                    self.contradictions.append(f"{place} held order {self.seen[place]}, and then {number}")
+
+
+@contextmanager
+def fault(name: str, cluster: Cluster, network: Network, chance: random.Random) -> Iterator[None]:
+    victim, *others = chance.sample(cluster.nodes, len(cluster.nodes))
+    with ExitStack() as undo:
+        if name == "freeze":
+            undo.enter_context(victim.frozen())
+        elif name == "stop":
+            victim.stop()
+        elif name.startswith("kill"):
+            kill_together(
+                {"kill": [victim], "kill two": [victim, others[0]], "kill all": cluster.nodes}[name]
+            )
+        else:
+            peers = others[:1] if name == "cut one link" else others
+            undo.enter_context(network.deafened(victim, peers))
+            for peer in peers if name != "deafen" else ():
+                undo.enter_context(network.deafened(peer, [victim]))
+        yield
+    for node in cluster.nodes:
+        if not node.running:
+            node.start()
+
+
+def soak(options: argparse.Namespace, folder: Path) -> str:
+    chance = random.Random(options.seed)
+    layout = separate(options.broker, 3, 3) if options.separate else combined(options.broker, 3)
+    faults: Counter[str] = Counter()
+    with ExitStack() as stack:
+        network = Network(stack)
+        cluster = stack.enter_context(Cluster(folder, layout, place=network.place))
+        cluster.start()
+        cluster.create_topic(orders.TOPIC, orders.PARTITIONS, 3, {"min.insync.replicas": 2})
+        tail = stack.enter_context(Tail(cluster.bootstrap))
+        producer = stack.enter_context(orders.OrderProducer(cluster.bootstrap, rate=RATE, settings=PATIENT))
+
+        def wait_until_flowing() -> None:
+            goal = producer.sent + RATE // 10
+            cluster.wait_for("orders to be acknowledged", lambda: producer.is_acknowledged_up_to(goal))
+
+        began = time.monotonic()
+        for number in itertools.takewhile(
+            lambda _: time.monotonic() - began < 60 * options.minutes, itertools.count(1)
+        ):
+            name = chance.choice(FAULTS)
+            with fault(name, cluster, network, chance):
+                time.sleep(chance.uniform(0, 4))
+            faults[name] += 1
+            # Now and then the next fault strikes a cluster that is still recovering.
+            wait_until_flowing() if chance.random() < 0.7 else time.sleep(chance.uniform(0, 0.5))
+            print(f"fault {number}: {name}; {len(producer.acknowledged):,} orders acknowledged", flush=True)
+
+        cluster.wait_until_ready()
+        cluster.wait_for_isr(orders.TOPIC, cluster.brokers)
+        producer.finish()
+        assert not producer.failures, producer.failures[:3]
+        assert len(producer.acknowledged) == producer.sent
+        places = orders.audit(cluster.bootstrap, producer.acknowledged)
+        cluster.wait_for(
+            "the reader to reach the end", lambda: tail.contradictions or len(tail.seen) >= len(places)
+        )
+        assert not tail.contradictions, tail.contradictions[:10]
+        assert tail.seen == {place: number for number, place in places.items()}, (
+            "an offset has held two orders"
+        )
+    return f"{producer.sent:,} orders came through {faults.total()} faults whole: {dict(faults)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--broker", type=Kind, default=Kind.SKIDWAY, help="skidway or kafka")
+    parser.add_argument("--separate", action="store_true", help="three controllers and three brokers")
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 32), help="chooses the faults")
+    options = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="skidway-soak-"))
+    print(f"Seed {options.seed}. The nodes' logs and data are in {folder}, and stay there after a failure.")
+    print(soak(options, folder))
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
