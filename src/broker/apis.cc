@@ -42,6 +42,7 @@
 #include "protocol/messages/offset_fetch_request.h"
 #include "protocol/messages/offset_for_leader_epoch_request.h"
 #include "protocol/messages/produce_request.h"
+#include "protocol/messages/report_log_ends_request.h"
 #include "protocol/messages/sync_group_request.h"
 #include "protocol/messages/update_raft_voter_request.h"
 #include "protocol/messages/vote_request.h"
@@ -126,6 +127,7 @@ constexpr std::array table{
     row<protocol::DescribeTopicPartitionsRequest, By::handler, By::nobody>(),
     row<protocol::UpdateRaftVoterRequest, By::nobody, By::quorum>(),
     row<protocol::FoundClusterRequest, By::nobody, By::handler>(),
+    row<protocol::ReportLogEndsRequest, By::nobody, By::controller>(),
 };
 
 template <class Server>

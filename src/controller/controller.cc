@@ -18,12 +18,21 @@ typename Request::Response refusal(const Request& /*request*/, const Refusal& re
   return response;
 }
 
+template <class Request>
+typename Request::Response decide_in(Term& /*term*/, Draft& draft, const Request& request) {
+  return decide(draft, request);
+}
+
+ReportLogEndsResponse decide_in(Term& term, Draft& draft, const ReportLogEndsRequest& request) {
+  return term.log_ends().decide(draft, request);
+}
+
 // Decides, lets `decided` see the response once its records are adopted, and replies when they are committed.
 template <class Request, class Decided>
 void run(Term* term, Request request, Controller::Reply<Request> reply, Decided decided) {
   if (term == nullptr) return reply(refusal(request, not_active()));
   Draft draft = term->draft();
-  typename Request::Response response = decide(draft, request);
+  typename Request::Response response = decide_in(*term, draft, request);
   if (const Verdict<> adopted = term->adopt(draft); !adopted) return reply(refusal(request, adopted.error()));
   decided(response);
   term->await_commit([request = std::move(request), response = std::move(response),
@@ -163,6 +172,11 @@ void Controller::handle(AssignReplicasToDirsRequest request, int16_t /*version*/
 
 void Controller::handle(CreatePartitionsRequest request, int16_t /*version*/,
                         Reply<CreatePartitionsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(ReportLogEndsRequest request, int16_t /*version*/,
+                        Reply<ReportLogEndsRequest> reply) {
   run(term_.get(), std::move(request), std::move(reply));
 }
 

@@ -23,6 +23,7 @@
 #include "protocol/messages/delete_topics_request.h"
 #include "protocol/messages/elect_leaders_request.h"
 #include "protocol/messages/list_partition_reassignments_request.h"
+#include "protocol/messages/report_log_ends_request.h"
 #include "raft/quorum.h"
 
 namespace skidway::controller {
@@ -70,6 +71,9 @@ class Controller final : public raft::Listener {
               Reply<protocol::ElectLeadersRequest> reply);
   void handle(protocol::ListPartitionReassignmentsRequest request, int16_t version,
               Reply<protocol::ListPartitionReassignmentsRequest> reply);
+
+  void handle(protocol::ReportLogEndsRequest request, int16_t version,
+              Reply<protocol::ReportLogEndsRequest> reply);
 
   void on_snapshot(const raft::Snapshot& snapshot) override;
   void on_commit(const raft::CommittedBatch& batch) override;

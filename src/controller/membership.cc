@@ -189,7 +189,11 @@ protocol::BrokerRegistrationResponse decide(Draft& draft, const BrokerRegistrati
   draft.add(record);
   draft.note("registered broker {} with epoch {}", id, record.broker_epoch);
   if (old != nullptr && !same_directories(*old, request)) follow_directory_change(draft, *old);
-  reconcile_partitions(draft, id);
+  // A broker names its last epoch only after a stop or a crash that has cost it nothing.
+  const bool unclean = old != nullptr && old->incarnation != request.incarnation_id &&
+                       (request.previous_broker_epoch != old->epoch || !same_directories(*old, request));
+  if (unclean) draft.note("broker {} may have lost records since it last ran", id);
+  reconcile_partitions(draft, id, unclean ? Records::maybe_lost : Records::kept);
   return {.broker_epoch = record.broker_epoch};
 }
 

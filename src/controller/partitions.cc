@@ -15,67 +15,6 @@ using protocol::AlterPartitionResponse;
 constexpr int8_t preferred_election = 0;
 constexpr int8_t unclean_election = 1;
 
-bool is_online(const Image& image, const Partition& partition, NodeId replica) {
-  const Broker* broker = image.broker(replica);
-  return broker != nullptr && broker->has_online(partition.directory_on(replica));
-}
-
-bool can_serve(const Image& image, const Partition& partition, NodeId replica) {
-  return image.is_active(replica) && is_online(image, partition, replica);
-}
-
-void set_directory(Partition& partition, NodeId replica, Uuid directory) {
-  partition.directories[std::ranges::find(partition.replicas, replica) - partition.replicas.begin()] =
-      directory;
-}
-
-// Adds the record, if any, that makes the partition into `wanted`.
-void change(Draft& draft, Uuid topic_id, int32_t index, const Partition& wanted) {
-  const Partition& current = *draft.image().topic(topic_id)->partition(index);
-  if (wanted == current) return;
-  protocol::PartitionChangeRecord record{.partition_id = index, .topic_id = topic_id};
-  if (wanted.isr != current.isr) record.isr = wanted.isr;
-  if (wanted.leader != current.leader) record.leader = wanted.leader;
-  if (wanted.directories != current.directories) record.directories = wanted.directories;
-  if (wanted.leader_recovering != current.leader_recovering) {
-    record.leader_recovery_state =
-        wanted.leader_recovering ? metadata::leader_recovering : metadata::leader_recovered;
-  }
-  draft.add(std::move(record));
-}
-
-// Keeps a leader that can go on, and otherwise takes the first replica of the ISR that can.
-void elect_from_isr(const Image& image, Partition& partition) {
-  const auto fit = [&](NodeId replica) {
-    return partition.in_isr(replica) && can_serve(image, partition, replica);
-  };
-  if (fit(partition.leader)) return;
-  const auto found = std::ranges::find_if(partition.replicas, fit);
-  partition.leader = found == partition.replicas.end() ? NodeId() : *found;
-}
-
-// Gives up the records that only the ISR has. A replica that has lost its directory has none at all.
-void elect_uncleanly(Draft& draft, const Topic& topic, int32_t index, Partition& partition) {
-  const auto found = std::ranges::find_if(
-      partition.replicas, [&](NodeId replica) { return can_serve(draft.image(), partition, replica); });
-  if (found == partition.replicas.end()) return;
-  partition.leader = *found;
-  partition.isr = {*found};
-  partition.leader_recovering = true;
-  draft.note("elected broker {} for {}-{} from outside the ISR: acknowledged records may be lost", *found,
-             topic.name, index);
-}
-
-bool allows_unclean_election(const Draft& draft, const Topic& topic) {
-  return config::TopicSettings::resolve(draft.image().topic_configs(topic.name), draft.broker_layers())
-      .unclean_leader_election_enable;
-}
-
-void withdraw_if_unfit(const Image& image, Partition& partition, NodeId replica) {
-  if (partition.isr.size() > 1 && !can_serve(image, partition, replica)) std::erase(partition.isr, replica);
-  elect_from_isr(image, partition);
-}
-
 ErrorCode check_proposal(const Image& image, NodeId sender, const Partition& partition,
                          const AlterPartitionRequest::PartitionData& proposal, const Partition& wanted) {
   // The leader knows of a change that we do not, so another controller has made it.
@@ -111,10 +50,12 @@ AlterPartitionResponse::PartitionData alter_partition(Draft& draft, NodeId sende
   const Partition* current = topic->partition(index);
   if (current == nullptr) return {index, ErrorCode::unknown_topic_or_partition};
 
+  Leadership leadership(draft, *topic);
   Partition wanted = *current;
   wanted.leader_recovering = proposal.leader_recovery_state != metadata::leader_recovered;
-  wanted.isr = proposal.new_isr_with_epochs.empty() ? proposal.new_isr : std::vector<NodeId>();
-  for (const auto& member : proposal.new_isr_with_epochs) wanted.isr.push_back(member.broker_id);
+  std::vector<NodeId> isr = proposal.new_isr_with_epochs.empty() ? proposal.new_isr : std::vector<NodeId>();
+  for (const auto& member : proposal.new_isr_with_epochs) isr.push_back(member.broker_id);
+  leadership.set_isr(wanted, std::move(isr));
   const ErrorCode error = check_proposal(draft.image(), sender, *current, proposal, wanted);
   if (error != ErrorCode::none) return {index, error};
 
@@ -124,7 +65,7 @@ AlterPartitionResponse::PartitionData alter_partition(Draft& draft, NodeId sende
       set_directory(wanted, member, default_directory(*draft.image().broker(member)));
     }
   }
-  change(draft, topic_id, index, wanted);
+  leadership.commit(index, std::move(wanted));
   const Partition& now = *draft.image().topic(topic_id)->partition(index);
   return {index,
           ErrorCode::none,
@@ -147,9 +88,13 @@ ErrorCode assign_directory(Draft& draft, NodeId broker, Uuid topic_id, int32_t i
   set_directory(wanted, broker, directory);
   // What takes the place of a lost replica is empty, so it cannot keep even the last place in the ISR.
   const bool replaced = !is_online(image, *current, broker) && is_online(image, wanted, broker);
-  if (replaced && wanted.replicas.size() > 1) std::erase(wanted.isr, broker);
-  withdraw_if_unfit(image, wanted, broker);
-  change(draft, topic_id, index, wanted);
+  Leadership leadership(draft, *topic);
+  if (replaced && wanted.replicas.size() > 1) {
+    leadership.disqualify(wanted, broker);
+    std::erase(wanted.isr, broker);
+  }
+  leadership.withdraw_if_unfit(wanted, broker);
+  leadership.commit(index, std::move(wanted));
   return ErrorCode::none;
 }
 
@@ -157,6 +102,7 @@ Verdict<> elect(Draft& draft, const Topic* topic, int32_t index, int8_t type) {
   if (topic == nullptr || topic->partition(index) == nullptr) {
     return refuse(ErrorCode::unknown_topic_or_partition, "There is no such partition.");
   }
+  Leadership leadership(draft, *topic);
   Partition wanted = *draft.image().partition(topic->name, index);
   if (type == preferred_election) {
     const NodeId preferred = wanted.replicas.front();
@@ -169,12 +115,12 @@ Verdict<> elect(Draft& draft, const Topic* topic, int32_t index, int8_t type) {
     wanted.leader = preferred;
   } else {
     if (wanted.leader.known()) return refuse(ErrorCode::election_not_needed, "The partition has a leader.");
-    elect_from_isr(draft.image(), wanted);
-    if (!wanted.leader.known()) elect_uncleanly(draft, *topic, index, wanted);
+    leadership.elect(wanted);
+    if (!wanted.leader.known()) leadership.elect_uncleanly(index, wanted);
     if (!wanted.leader.known())
       return refuse(ErrorCode::eligible_leaders_not_available, "No replica is online.");
   }
-  change(draft, topic->id, index, wanted);
+  leadership.commit(index, std::move(wanted));
   return {};
 }
 
@@ -195,23 +141,18 @@ std::vector<Entry> or_all(const std::optional<std::vector<Entry>>& named, const 
 
 }  // namespace
 
-Uuid default_directory(const Broker& broker) {
-  return broker.directories.size() == 1 ? broker.directories.front() : metadata::unassigned_directory;
-}
-
-void reconcile_partitions(Draft& draft, NodeId broker) {
+void reconcile_partitions(Draft& draft, NodeId broker, Records records) {
   const Image before = draft.image();
   for (const auto& [name, topic] : before.topics) {
-    std::optional<bool> unclean;
+    Leadership leadership(draft, topic);
     for (const auto& [index, partition] : topic.partitions) {
       if (!partition.has_replica(broker)) continue;
       Partition wanted = partition;
-      withdraw_if_unfit(before, wanted, broker);
-      if (!wanted.leader.known()) {
-        if (!unclean) unclean = allows_unclean_election(draft, topic);
-        if (*unclean) elect_uncleanly(draft, topic, index, wanted);
-      }
-      change(draft, topic.id, index, wanted);
+      if (records == Records::maybe_lost) leadership.disqualify(wanted, broker);
+      leadership.withdraw_if_unfit(wanted, broker);
+      if (!wanted.leader.known() && leadership.allows_unclean_election())
+        leadership.elect_uncleanly(index, wanted);
+      leadership.commit(index, std::move(wanted));
     }
   }
 }
@@ -251,7 +192,7 @@ void follow_directory_change(Draft& draft, const Broker& old) {
       if (has_new && partition.replicas.size() == 1 && !is_online(before, wanted, broker.id)) {
         set_directory(wanted, broker.id, default_directory(broker));
       }
-      change(draft, topic.id, index, wanted);
+      Leadership(draft, topic).commit(index, std::move(wanted));
     }
   }
   if (gone != old.directories.end()) {

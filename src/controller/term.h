@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "controller/draft.h"
+#include "controller/log_ends.h"
 #include "controller/probation.h"
 #include "metadata/loader.h"
 #include "raft/quorum.h"
@@ -30,6 +31,7 @@ class Term {
 
   LeaderEpoch epoch() const { return epoch_; }
   const metadata::Image& image() const { return image_; }
+  LogEnds& log_ends() { return log_ends_; }
   Draft draft();
   // Appends the draft's records, to commit all or none, and makes its image the state.
   Verdict<> adopt(const Draft& draft);
@@ -80,6 +82,7 @@ class Term {
   metadata::Image image_;
   Sessions sessions_;
   Probation probation_;
+  LogEnds log_ends_;
   Instant next_balancing_;
   Offset written_;
   Offset committed_;

@@ -88,6 +88,8 @@ struct Partition {
 
   bool has_replica(NodeId broker) const;
   bool in_isr(NodeId broker) const;
+  // None is known to hold all that was committed.
+  bool lacks_safe_replica() const { return !leader.known() && isr.empty() && elr.empty(); }
   // `lost_directory` if the broker has no replica.
   Uuid directory_on(NodeId broker) const;
   bool operator==(const Partition&) const = default;

@@ -18,8 +18,8 @@ static_assert(std::size(releases) ==
               metadata::newest_metadata_version - metadata::oldest_metadata_version + 1);
 
 // Kafka's features of which skidway has only level 0.
-constexpr std::string_view absent_features[] = {"eligible.leader.replicas.version", "group.version",
-                                                "share.version", "streams.version", "transaction.version"};
+constexpr std::string_view absent_features[] = {"group.version", "share.version", "streams.version",
+                                                "transaction.version"};
 
 // "4.1" and "4.1.2" mean the last level of that release.
 Result<int16_t> metadata_version_of(const std::string& release) {
@@ -45,7 +45,8 @@ Result<metadata::FeatureLevels> feature_levels(const FormatOptions& options) {
       return fail(Failure::invalid, "--feature {} has no level: write name=level", feature);
     }
     metadata::FeatureRange range;
-    if (name == metadata::metadata_version_feature || name == metadata::kraft_version_feature) {
+    if (name == metadata::metadata_version_feature || name == metadata::kraft_version_feature ||
+        name == metadata::eligible_replicas_feature) {
       range = supported.at(name);
     } else if (std::ranges::count(absent_features, name) == 0) {
       return fail(Failure::invalid, "--feature {}: there is no such feature: check its spelling", feature);
@@ -62,6 +63,14 @@ Result<metadata::FeatureLevels> feature_levels(const FormatOptions& options) {
                                 .second;
   if (!from_release && !options.release_version.empty()) {
     return fail(Failure::invalid, "--release-version and --feature both give metadata.version: remove one");
+  }
+  const int16_t version = levels.find(metadata::metadata_version_feature)->second;
+  const auto eligible = levels
+                            .emplace(metadata::eligible_replicas_feature,
+                                     version >= metadata::eligible_replicas_default_version ? 1 : 0)
+                            .first;
+  if (eligible->second > 0 && version < metadata::eligible_replicas_version) {
+    return fail(Failure::invalid, "--feature {}=1 needs release 4.0 or later: leave it out", eligible->first);
   }
   return levels;
 }
@@ -130,11 +139,16 @@ Result<Genesis> genesis_of(runtime::Random& random, const config::Settings& sett
 
 Result<std::vector<Bytes>> bootstrap_records(const config::Settings& settings, const FormatOptions& options) {
   const std::string feature(metadata::metadata_version_feature);
-  const int16_t version = SKIDWAY_TRY(feature_levels(options)).at(feature);
+  const metadata::FeatureLevels levels = SKIDWAY_TRY(feature_levels(options));
+  const int16_t version = levels.at(feature);
   const protocol::ConfigRecord minimum{metadata::ConfigResource::broker, "", "min.insync.replicas",
                                        std::to_string(settings.founding_min_insync_replicas)};
-  return std::vector{metadata::encode_record(protocol::FeatureLevelRecord{feature, version}, version),
-                     metadata::encode_record(minimum, version)};
+  std::vector records{metadata::encode_record(protocol::FeatureLevelRecord{feature, version}, version),
+                      metadata::encode_record(minimum, version)};
+  if (const auto& [name, level] = *levels.find(metadata::eligible_replicas_feature); level > 0) {
+    records.push_back(metadata::encode_record(protocol::FeatureLevelRecord{name, level}, version));
+  }
+  return records;
 }
 
 Result<raft::VoterSet> parse_voters(const std::string& text, const config::Settings& settings) {

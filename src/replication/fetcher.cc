@@ -155,8 +155,7 @@ FetchRequest Fetcher::build_request(Duration longest_wait) {
         .partition = key.second,
         .current_leader_epoch = followed.partition->leader_epoch(),
         .fetch_offset = log.end_offset(),
-        .last_fetched_epoch =
-            log.end_offset() > log.start_offset() ? log.epoch_of(log.end_offset() - 1) : LeaderEpoch(),
+        .last_fetched_epoch = followed.partition->last_record_epoch(),
         .log_start_offset = log.start_offset(),
         .partition_max_bytes = settings_.replica_fetch_max_bytes,
     });

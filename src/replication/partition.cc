@@ -39,6 +39,10 @@ void Partition::assign(Assignment assignment) {
   advance_high_watermark();
 }
 
+LeaderEpoch Partition::last_record_epoch() const {
+  return log_->end_offset() > log_->start_offset() ? log_->epoch_of(log_->end_offset() - 1) : LeaderEpoch();
+}
+
 void Partition::lead() {
   epoch_start_offset_ = log_->end_offset();
   log_->assign_epoch(leader_epoch());

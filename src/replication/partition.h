@@ -106,6 +106,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // It has left this broker. It then leads nothing, and has no log.
   bool stopped() const { return log_ == nullptr; }
   log::Log& log() const { return *log_; }
+  // Unknown for an empty log. An epoch in which nothing was written does not count.
+  LeaderEpoch last_record_epoch() const;
   Offset high_watermark() const { return high_watermark_; }
   // The log's end when this leader's epoch began. Once the high watermark is there, it covers all that any
   // earlier leader committed.

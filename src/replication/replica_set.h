@@ -53,6 +53,14 @@ class ReplicaSet final : PartitionHost {
 
   // Null unless it is here. The pointer is good until the next `apply`; `shared_from_this` keeps it longer.
   Partition* find(std::string_view topic, int32_t partition) const;
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const auto& [name, topic] : topics_) {
+      for (const auto& [index, replica] : topic.replicas) {
+        if (!replica.partition->stopped()) visit(*replica.partition);
+      }
+    }
+  }
   // Why `find` gave nothing, for a client.
   ErrorCode absence(std::string_view topic, int32_t partition) const;
 

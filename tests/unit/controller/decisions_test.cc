@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "controller/log_ends.h"
 #include "controller/membership.h"
 #include "controller/partitions.h"
 #include "controller/topics.h"
@@ -94,6 +95,62 @@ TEST_F(Decisions, RegistrationIsRefusedWithKafkasCodes) {
   // A repeated request changes nothing either.
   EXPECT_EQ(ask(registration(1)).broker_epoch, before.broker(NodeId(1))->epoch);
   EXPECT_TRUE(image == before);
+}
+
+class EligibleReplicas : public Decisions {
+ protected:
+  // All three have stopped, broker 3 first.
+  void SetUp() override {
+    image.features.emplace(metadata::eligible_replicas_feature, 1);
+    image.configs[{metadata::ConfigResource::broker, ""}] = {{"min.insync.replicas", "2"}};
+    start_cluster();
+    for (const int id : {3, 2, 1}) stop(id);
+  }
+  void restart(int id, bool cleanly) {
+    BrokerRegistrationRequest request = registration(id, ++incarnation);
+    if (cleanly) request.previous_broker_epoch = image.broker(NodeId(id))->epoch;
+    start(request);
+  }
+  void report(int id, int last_epoch, int64_t end) {
+    Draft draft({settings, sessions, random, "cluster", 1, next_offset}, image);
+    log_ends.decide(
+        draft, {NodeId(id),
+                image.broker(NodeId(id))->epoch,
+                {{image.topic("t")->id, 0, partition().leader_epoch, LeaderEpoch(last_epoch), Offset(end)}}});
+    image = draft.image();
+  }
+
+  uint64_t incarnation = 1;
+  LogEnds log_ends;
+};
+
+TEST_F(EligibleReplicas, AreThoseThatLeftWhileTheHighWatermarkStoodStill) {
+  EXPECT_TRUE(partition().isr.empty());
+  EXPECT_EQ(partition().elr, nodes({2, 1}));
+  restart(3, true);
+  EXPECT_FALSE(partition().leader.known());
+  restart(2, true);
+  EXPECT_EQ(partition().leader, NodeId(2));
+  EXPECT_EQ(partition().elr, nodes({1}));
+  ASSERT_EQ(propose(proposal(nodes({2, 3}))), ErrorCode::none);
+  EXPECT_TRUE(partition().elr.empty());
+}
+
+TEST_F(EligibleReplicas, DoNotIncludeABrokerThatMayHaveLostRecords) {
+  restart(1, false);
+  EXPECT_FALSE(partition().leader.known());
+  EXPECT_EQ(partition().elr, nodes({2}));
+}
+
+TEST_F(EligibleReplicas, WithoutAnyTheMostCompleteOfAllReplicasLeads) {
+  for (const int id : {1, 2, 3}) restart(id, false);
+  report(1, 4, 90);
+  report(2, 5, 70);
+  restart(2, false);
+  report(3, 5, 60);
+  EXPECT_FALSE(partition().leader.known()) << "a report does not outlive its broker's run";
+  report(2, 5, 50);
+  EXPECT_EQ(partition().leader, NodeId(3));
 }
 
 TEST_F(Decisions, ABrokerStaysFencedUntilItHasSeenItsRegistration) {

@@ -1,0 +1,108 @@
+#include "controller/leadership.h"
+
+#include <algorithm>
+
+#include "metadata/features.h"
+
+namespace skidway::controller {
+
+using metadata::Image;
+using metadata::Partition;
+
+bool is_online(const Image& image, const Partition& partition, NodeId replica) {
+  const metadata::Broker* broker = image.broker(replica);
+  return broker != nullptr && broker->has_online(partition.directory_on(replica));
+}
+
+bool can_serve(const Image& image, const Partition& partition, NodeId replica) {
+  return image.is_active(replica) && is_online(image, partition, replica);
+}
+
+void set_directory(Partition& partition, NodeId replica, Uuid directory) {
+  partition.directories[std::ranges::find(partition.replicas, replica) - partition.replicas.begin()] = directory;
+}
+
+Uuid default_directory(const metadata::Broker& broker) {
+  return broker.directories.size() == 1 ? broker.directories.front() : metadata::unassigned_directory;
+}
+
+bool Leadership::tracks_eligible() const { return draft_.image().feature_level(metadata::eligible_replicas_feature) > 0; }
+
+const config::TopicSettings& Leadership::settings() {
+  if (!settings_) settings_ = config::TopicSettings::resolve(draft_.image().topic_configs(name_), draft_.broker_layers());
+  return *settings_;
+}
+
+void Leadership::set_isr(Partition& partition, std::vector<NodeId> isr) {
+  const std::vector<NodeId> before = std::exchange(partition.isr, std::move(isr));
+  if (!tracks_eligible()) return;
+  if (partition.isr.size() >= std::min<size_t>(settings().min_insync_replicas, partition.replicas.size())) {
+    return partition.elr.clear();
+  }
+  partition.elr.insert(partition.elr.end(), before.begin(), before.end());
+  std::erase_if(partition.elr, [&](NodeId replica) { return partition.in_isr(replica); });
+}
+
+void Leadership::withdraw_if_unfit(Partition& partition, NodeId replica) {
+  const bool may_leave = tracks_eligible() || partition.isr.size() > 1;
+  if (partition.in_isr(replica) && may_leave && !can_serve(draft_.image(), partition, replica)) {
+    std::vector<NodeId> isr = partition.isr;
+    std::erase(isr, replica);
+    set_isr(partition, std::move(isr));
+  }
+  elect(partition);
+}
+
+void Leadership::disqualify(Partition& partition, NodeId replica) {
+  if (!tracks_eligible()) return;
+  std::vector<NodeId> isr = partition.isr;
+  if (std::erase(isr, replica) > 0) set_isr(partition, std::move(isr));
+  std::erase(partition.elr, replica);
+}
+
+void Leadership::elect(Partition& partition) {
+  const std::vector<NodeId>& safe = partition.isr.empty() ? partition.elr : partition.isr;
+  const auto fit = [&](NodeId replica) {
+    return std::ranges::count(safe, replica) > 0 && can_serve(draft_.image(), partition, replica);
+  };
+  if (!fit(partition.leader)) {
+    const auto found = std::ranges::find_if(partition.replicas, fit);
+    partition.leader = found == partition.replicas.end() ? NodeId() : *found;
+  }
+  if (partition.leader.known() && partition.isr.empty()) set_isr(partition, {partition.leader});
+}
+
+void Leadership::elect_uncleanly(int32_t index, Partition& partition) {
+  const auto found = std::ranges::find_if(partition.replicas, [&](NodeId replica) { return can_serve(draft_.image(), partition, replica); });
+  if (found == partition.replicas.end()) return;
+  crown(partition, *found);
+  draft_.note("elected broker {} for {}-{} from outside the ISR: acknowledged records may be lost", *found, name_, index);
+}
+
+void Leadership::crown(Partition& partition, NodeId replica) {
+  partition.leader = replica;
+  partition.isr = {replica};
+  partition.elr.clear();
+  partition.leader_recovering = true;
+}
+
+void Leadership::commit(int32_t index, Partition wanted) {
+  const Partition& current = *draft_.image().topic(id_)->partition(index);
+  // Only a Kafka controller reads this: it is whom that elects once both sets are empty.
+  if (wanted.leader.known()) wanted.last_known_elr.clear();
+  if (!wanted.leader.known() && current.leader.known() && tracks_eligible()) wanted.last_known_elr = {current.leader};
+  if (wanted == current) return;
+
+  protocol::PartitionChangeRecord record{.partition_id = index, .topic_id = id_};
+  if (wanted.isr != current.isr) record.isr = wanted.isr;
+  if (wanted.elr != current.elr) record.eligible_leader_replicas = wanted.elr;
+  if (wanted.last_known_elr != current.last_known_elr) record.last_known_elr = wanted.last_known_elr;
+  if (wanted.leader != current.leader) record.leader = wanted.leader;
+  if (wanted.directories != current.directories) record.directories = wanted.directories;
+  if (wanted.leader_recovering != current.leader_recovering) {
+    record.leader_recovery_state = wanted.leader_recovering ? metadata::leader_recovering : metadata::leader_recovered;
+  }
+  draft_.add(std::move(record));
+}
+
+}  // namespace skidway::controller
