@@ -1,5 +1,5 @@
-// First in, first out, in one array. A std::deque allocates while it is empty and wanders through memory as it
-// is used; the short queues of connections and partitions should do neither. Any change moves the items.
+// First in, first out, in one array. A std::deque allocates while it is empty and wanders through memory as
+// it is used; the short queues of connections and partitions should do neither. Any change moves the items.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
-// Tells the controller where this broker's logs end, for the partitions that have no replica which is known to
-// be complete; the controller then elects the most complete. It lives on the control loop.
+// Tells the controller where this broker's logs end, for the partitions that have no replica which is known
+// to be complete; the controller then elects the most complete. It lives on the control loop.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,8 @@ namespace skidway::broker {
 
 class LogEndReporter {
  public:
-  LogEndReporter(runtime::Loop& loop, raft::Quorum& quorum, NodeId self, const std::vector<replication::ReplicaSet*>& replica_sets);
+  LogEndReporter(runtime::Loop& loop, raft::Quorum& quorum, NodeId self,
+                 const std::vector<replication::ReplicaSet*>& replica_sets);
 
   // After the loops have been sent the image.
   void on_image(const std::shared_ptr<const metadata::Image>& image, const metadata::Delta& delta);

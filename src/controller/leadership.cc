@@ -19,17 +19,21 @@ bool can_serve(const Image& image, const Partition& partition, NodeId replica) {
 }
 
 void set_directory(Partition& partition, NodeId replica, Uuid directory) {
-  partition.directories[std::ranges::find(partition.replicas, replica) - partition.replicas.begin()] = directory;
+  partition.directories[std::ranges::find(partition.replicas, replica) - partition.replicas.begin()] =
+      directory;
 }
 
 Uuid default_directory(const metadata::Broker& broker) {
   return broker.directories.size() == 1 ? broker.directories.front() : metadata::unassigned_directory;
 }
 
-bool Leadership::tracks_eligible() const { return draft_.image().feature_level(metadata::eligible_replicas_feature) > 0; }
+bool Leadership::tracks_eligible() const {
+  return draft_.image().feature_level(metadata::eligible_replicas_feature) > 0;
+}
 
 const config::TopicSettings& Leadership::settings() {
-  if (!settings_) settings_ = config::TopicSettings::resolve(draft_.image().topic_configs(name_), draft_.broker_layers());
+  if (!settings_)
+    settings_ = config::TopicSettings::resolve(draft_.image().topic_configs(name_), draft_.broker_layers());
   return *settings_;
 }
 
@@ -73,10 +77,12 @@ void Leadership::elect(Partition& partition) {
 }
 
 void Leadership::elect_uncleanly(int32_t index, Partition& partition) {
-  const auto found = std::ranges::find_if(partition.replicas, [&](NodeId replica) { return can_serve(draft_.image(), partition, replica); });
+  const auto found = std::ranges::find_if(
+      partition.replicas, [&](NodeId replica) { return can_serve(draft_.image(), partition, replica); });
   if (found == partition.replicas.end()) return;
   crown(partition, *found);
-  draft_.note("elected broker {} for {}-{} from outside the ISR: acknowledged records may be lost", *found, name_, index);
+  draft_.note("elected broker {} for {}-{} from outside the ISR: acknowledged records may be lost", *found,
+              name_, index);
 }
 
 void Leadership::crown(Partition& partition, NodeId replica) {
@@ -90,7 +96,8 @@ void Leadership::commit(int32_t index, Partition wanted) {
   const Partition& current = *draft_.image().topic(id_)->partition(index);
   // Only a Kafka controller reads this: it is whom that elects once both sets are empty.
   if (wanted.leader.known()) wanted.last_known_elr.clear();
-  if (!wanted.leader.known() && current.leader.known() && tracks_eligible()) wanted.last_known_elr = {current.leader};
+  if (!wanted.leader.known() && current.leader.known() && tracks_eligible())
+    wanted.last_known_elr = {current.leader};
   if (wanted == current) return;
 
   protocol::PartitionChangeRecord record{.partition_id = index, .topic_id = id_};
@@ -100,7 +107,8 @@ void Leadership::commit(int32_t index, Partition wanted) {
   if (wanted.leader != current.leader) record.leader = wanted.leader;
   if (wanted.directories != current.directories) record.directories = wanted.directories;
   if (wanted.leader_recovering != current.leader_recovering) {
-    record.leader_recovery_state = wanted.leader_recovering ? metadata::leader_recovering : metadata::leader_recovered;
+    record.leader_recovery_state =
+        wanted.leader_recovering ? metadata::leader_recovering : metadata::leader_recovered;
   }
   draft_.add(std::move(record));
 }

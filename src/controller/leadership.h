@@ -1,9 +1,9 @@
 // The rules by which one partition's leader, ISR and eligible replicas change.
 //
-// A replica that leaves an ISR which is, or thereby falls, below min.insync.replicas stays eligible (KIP-966):
-// the high watermark stands still from then on, so it holds all that was committed. A leader comes from the
-// ISR or, once that is empty, from the eligible replicas. In a cluster without that feature, the last member
-// of an ISR stays in it, however dead.
+// A replica that leaves an ISR which is, or thereby falls, below min.insync.replicas stays eligible
+// (KIP-966): the high watermark stands still from then on, so it holds all that was committed. A leader comes
+// from the ISR or, once that is empty, from the eligible replicas. In a cluster without that feature, the
+// last member of an ISR stays in it, however dead.
 #pragma once
 
 #include <optional>

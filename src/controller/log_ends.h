@@ -1,6 +1,6 @@
-// The election for a partition of which no replica is known to hold all that was committed: once every replica
-// has said where its log ends, the most complete one leads. Kafka elects the last known leader here, which can
-// lose records that another replica still has.
+// The election for a partition of which no replica is known to hold all that was committed: once every
+// replica has said where its log ends, the most complete one leads. Kafka elects the last known leader here,
+// which can lose records that another replica still has.
 //
 // Reports are not in the metadata log. Brokers repeat them, so a new controller soon has them again.
 #pragma once

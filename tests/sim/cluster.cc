@@ -58,17 +58,26 @@ config::Settings Cluster::settings_of(int node) const {
 
 void Cluster::start(int node) {
   Member& member = nodes_[node];
-  member.ended = false;
+  member.disk_has_failed = member.machine.disk().failing || member.machine.disk().failing_syncs;
   node::Resources resources{member.machine.add_loop()};
   // The number of loops differs from run to run, as it may when a node moves to another machine.
   for (uint64_t loops = 1 + world_.random().below(3); loops > 0; --loops) {
     resources.data_loops.push_back(&member.machine.add_loop());
   }
-  member.process =
-      std::make_unique<node::Node>(std::move(resources), settings_of(node), [&member](Result<> outcome) {
-        member.ended = true;
-        if (!outcome) ADD_FAILURE() << member.machine.host() << " gave up: " << outcome.error().message;
-      });
+  member.process = std::make_unique<node::Node>(std::move(resources), settings_of(node),
+                                                [this, node](Result<> outcome) { on_ended(node, outcome); });
+}
+
+void Cluster::on_ended(int node, const Result<>& outcome) {
+  Member& member = nodes_[node];
+  if (!outcome && !member.disk_has_failed)
+    ADD_FAILURE() << host_of(node) << " gave up: " << outcome.error().message;
+  // It cannot be destroyed from within its own turn.
+  world_.after(0s, lifetime_.guard([this, node, ended = member.machine.run()] {
+    if (machine(node).run() != ended) return;
+    kill(node);
+    if (keep_running_ && !testing::Test::HasFailure()) start(node);
+  }));
 }
 
 void Cluster::kill(int node) {
@@ -79,10 +88,25 @@ void Cluster::cut_power(int node) {
   machine(node).cut_power([&] { nodes_[node].process.reset(); });
 }
 
+void Cluster::begin_stop(int node) { nodes_[node].process->stop(); }
+
 void Cluster::stop(int node) {
-  nodes_[node].process->stop();
-  EXPECT_TRUE(world_.run_until([&] { return nodes_[node].ended; })) << host_of(node) << " does not stop";
-  kill(node);
+  begin_stop(node);
+  EXPECT_TRUE(world_.run_until([&] { return !running(node); })) << host_of(node) << " does not stop";
+}
+
+void Cluster::fail_disk(int node, bool only_syncs) {
+  (only_syncs ? machine(node).disk().failing_syncs : machine(node).disk().failing) = true;
+  nodes_[node].disk_has_failed = true;
+}
+
+void Cluster::mend_disk(int node) {
+  machine(node).disk().failing = machine(node).disk().failing_syncs = false;
+}
+
+void Cluster::wipe(int node) {
+  cut_power(node);
+  machine(node).disk().wipe();
 }
 
 }  // namespace skidway::sim

@@ -12,6 +12,9 @@
 namespace skidway::sim {
 
 struct Layout {
+  static Layout any(World& world) {
+    return {.brokers = world.random().one_in(3) ? 3 : 0, .static_voters = world.random().one_in(2)};
+  }
   int controllers = 3;
   // Nodes that are only brokers. With none, the controllers are brokers too.
   int brokers = 0;
@@ -31,22 +34,33 @@ class Cluster {
   void start(int node);
   void kill(int node);
   void cut_power(int node);
-  // As SIGTERM does. It runs the world until the process has ended.
+  // As SIGTERM does. The second runs the world until the process has ended.
+  void begin_stop(int node);
   void stop(int node);
+  // The node is then allowed to give up.
+  void fail_disk(int node, bool only_syncs);
+  void mend_disk(int node);
+  // Cuts the power, and gives the machine an empty disk.
+  void wipe(int node);
+  // From now on a node that ends is started again, as by a service manager.
+  void keep_running() { keep_running_ = true; }
 
  private:
   struct Member {
     Machine& machine;
     std::unique_ptr<node::Node> process;
-    bool ended = false;
+    bool disk_has_failed = false;
   };
 
   bool is_broker(int node) const { return layout_.brokers == 0 || node >= layout_.controllers; }
   config::Settings settings_of(int node) const;
+  void on_ended(int node, const Result<>& outcome);
 
   World& world_;
   Layout layout_;
+  bool keep_running_ = false;
   std::deque<Member> nodes_;
+  runtime::Lifetime lifetime_;
 };
 
 }  // namespace skidway::sim

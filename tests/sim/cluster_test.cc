@@ -1,37 +1,17 @@
-// Whole clusters under faults. SKIDWAY_SIM_SEEDS=first-last picks the seeds, and SKIDWAY_SIM_LOG=1 prints the
-// nodes' logs.
+// Whole clusters, through one fault at a time.
 
 #include "sim/cluster.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 
 #include "protocol/messages/metadata_request.h"
+#include "sim/seeds.h"
 #include "sim/workload.h"
 
 namespace skidway::sim {
 namespace {
-
-template <class Scenario>
-void for_each_seed(int count, Scenario scenario) {
-  int first = 1;
-  int last = count;
-  if (const char* seeds = std::getenv("SKIDWAY_SIM_SEEDS")) {
-    ASSERT_EQ(std::sscanf(seeds, "%d-%d", &first, &last), 2) << "write SKIDWAY_SIM_SEEDS=first-last";
-  }
-  for (int seed = first; seed <= last && !testing::Test::HasFailure(); ++seed) {
-    SCOPED_TRACE(fmt::format("seed {}", seed));
-    World world(seed);
-    scenario(world);
-  }
-}
-
-Layout any_layout(World& world) {
-  return {.brokers = world.random().one_in(3) ? 3 : 0, .static_voters = world.random().one_in(2)};
-}
 
 uint64_t fingerprint_of_run(uint64_t seed, int nodes) {
   World world(seed);
@@ -41,7 +21,7 @@ uint64_t fingerprint_of_run(uint64_t seed, int nodes) {
   cluster.cut_power(0);
   cluster.start(0);
   EXPECT_TRUE(workload.makes_progress(10));
-  workload.finish();
+  EXPECT_TRUE(workload.finish());
   return world.fingerprint();
 }
 
@@ -55,7 +35,7 @@ TEST(Simulation, TheSameSeedGivesTheSameRun) {
 
 TEST(Simulation, AllNodesLosePowerAtOnceAndNothingAcknowledged) {
   for_each_seed(20, [](World& world) {
-    Cluster cluster(world, any_layout(world));
+    Cluster cluster(world, Layout::any(world));
     Workload workload(world, cluster.broker_endpoints(), 4);
     for (int round = 0; round < 3; ++round) {
       ASSERT_TRUE(workload.makes_progress(5));
@@ -67,7 +47,7 @@ TEST(Simulation, AllNodesLosePowerAtOnceAndNothingAcknowledged) {
       for (int node = 0; node < cluster.size(); ++node) cluster.start(node);
     }
     ASSERT_TRUE(workload.makes_progress(5));
-    workload.finish();
+    EXPECT_TRUE(workload.finish());
   });
 }
 
@@ -82,7 +62,7 @@ TEST(Simulation, WithoutSyncsThePowerCutIsNoticed) {
     cluster.cut_power(node);
   }
   for (int node = 0; node < cluster.size(); ++node) cluster.start(node);
-  EXPECT_FALSE(workload.makes_progress(5));
+  EXPECT_FALSE(workload.makes_progress(5) && workload.finish());
 }
 
 TEST(Simulation, ASlowMetadataCommitFencesNobody) {
@@ -109,51 +89,6 @@ TEST(Simulation, WithoutAQuorumAMissingTopicDoesNotHoldAConnection) {
   const protocol::MetadataRequest request{.topics = {{{.name = "missing"}}}};
   EXPECT_EQ(world.finish(client.call(request, 1s)).value().topics.at(0).error_code,
             protocol::ErrorCode::unknown_topic_or_partition);
-}
-
-void disturb(World& world, Cluster& cluster) {
-  runtime::Random& random = world.random();
-  const auto node = static_cast<int>(random.below(cluster.size()));
-  if (!cluster.running(node)) return cluster.start(node);
-  switch (random.below(6)) {
-    case 0:
-      return cluster.kill(node);
-    case 1:
-      return cluster.cut_power(node);
-    case 2:
-      return cluster.stop(node);
-    case 3:
-      cluster.kill(node);
-      return cluster.start(node);
-    case 4:
-      return world.cut(
-          cluster.machine(node).host(),
-          cluster.machine((node + 1 + random.below(cluster.size() - 1)) % cluster.size()).host());
-    default:
-      return world.heal();
-  }
-}
-
-TEST(Simulation, CrashesStopsAndCutLinksLoseNothingAndHeal) {
-  for_each_seed(30, [](World& world) {
-    Layout layout = any_layout(world);
-    layout.settings["replica.lag.time.max.ms"] = "2000";
-    Cluster cluster(world, layout);
-    Workload workload(world, cluster.broker_endpoints(), 4);
-    if (!world.random().one_in(4)) {
-      ASSERT_TRUE(workload.makes_progress(3));
-    }
-    for (int fault = 0; fault < 15; ++fault) {
-      disturb(world, cluster);
-      world.run_for(world.random().between(0ms, world.random().one_in(3) ? 4s : 300ms));
-    }
-    world.heal();
-    for (int node = 0; node < cluster.size(); ++node) {
-      if (!cluster.running(node)) cluster.start(node);
-    }
-    ASSERT_TRUE(workload.makes_progress(5));
-    workload.finish();
-  });
 }
 
 }  // namespace

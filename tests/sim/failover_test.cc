@@ -45,7 +45,7 @@ TEST_F(Failover, AKilledNodeIsFencedWithoutWaitingForItsSession) {
     cluster.start(node);
     world.run_for(3s);
   }
-  workload.finish();
+  EXPECT_TRUE(workload.finish());
 }
 
 TEST_F(Failover, APreferredLeaderReturnsByItself) {
@@ -55,7 +55,7 @@ TEST_F(Failover, APreferredLeaderReturnsByItself) {
   EXPECT_EQ(partitions_led_by(0), 0);
   world.run_for(35s);
   EXPECT_EQ(partitions_led_by(0), 2);
-  workload.finish();
+  EXPECT_TRUE(workload.finish());
 }
 
 TEST_F(Failover, ANodeThatKeepsFailingStopsGettingLeadershipBack) {
@@ -77,7 +77,7 @@ TEST_F(Failover, ANodeWhoseDiskHangsGivesUpItsLeaderships) {
   cluster.machine(0).pool_delay = usual;
   cluster.kill(0);
   cluster.start(0);
-  workload.finish();
+  EXPECT_TRUE(workload.finish());
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "protocol/messages/create_topics_request.h"
+#include "protocol/messages/delete_topics_request.h"
 #include "protocol/messages/fetch_request.h"
-#include "protocol/messages/find_coordinator_request.h"
 #include "protocol/messages/init_producer_id_request.h"
 #include "protocol/messages/metadata_request.h"
 #include "protocol/messages/offset_commit_request.h"
@@ -17,82 +17,21 @@ namespace {
 
 using protocol::ErrorCode;
 using runtime::Task;
-using TopicMetadata = protocol::MetadataResponse::MetadataResponseTopic;
 
-constexpr const char* topic = "payments";
-constexpr const char* group = "ledger";
-constexpr Duration timeout = 2s;
-constexpr Duration backoff = 50ms;
 constexpr NodeId any_replica{-2};
+constexpr size_t label_size = 16;
 
 // Mostly small, and now and then large enough to go past the journal.
-std::string value_of(int32_t partition, int32_t sequence) {
-  const size_t padding = sequence % 97 == 96 ? 150'000 : sequence % 7 * 40;
-  return fmt::format("{}/{}/{}", partition, sequence, std::string(padding, 'x'));
+std::string payment(int32_t sequence) {
+  const size_t padding = sequence % 197 == 196 ? 150'000 : sequence % 7 * 40;
+  return fmt::format("payment {:08}{}", sequence, std::string(padding, 'x'));
 }
 
-}  // namespace
-
-// A connection to the broker that is thought to lead a partition or, without one, to coordinate the group.
-class Workload::Route {
- public:
-  Route(Workload& workload, std::optional<int32_t> partition) : workload_(workload), partition_(partition) {}
-
-  void connect(const Endpoint& broker) {
-    client_ = std::make_unique<rpc::Client>(workload_.loop_, broker, "sim");
-  }
-
-  // Asks until there is an answer that `error_of` finds no error in.
-  template <class Request, class ErrorOf>
-  Task<typename Request::Response> insist(Request request, ErrorOf error_of) {
-    while (true) {
-      if (!client_) co_await find();
-      auto response = co_await client_->call(request, timeout);
-      if (response && error_of(*response) == ErrorCode::none) co_return std::move(*response);
-      if (!fixed) client_.reset();
-      co_await runtime::sleep(workload_.loop_, backoff);
-    }
-  }
-
-  // From any broker.
-  template <class Request>
-  Task<rpc::Client::Answer<Request>> ask_around(Request request) {
-    co_await runtime::sleep(workload_.loop_, 5ms);
-    connect(workload_.brokers_[workload_.loop_.random().below(workload_.brokers_.size())]);
-    co_return co_await client_->call(std::move(request), timeout);
-  }
-
-  Task<TopicMetadata> describe() {
-    const protocol::MetadataRequest request{.topics = {{{.name = topic}}},
-                                            .allow_auto_topic_creation = false};
-    while (true) {
-      auto response = co_await ask_around(request);
-      if (response && response->topics.at(0).error_code == ErrorCode::none) co_return response->topics[0];
-    }
-  }
-
-  bool fixed = false;
-
- private:
-  Task<> find() {
-    NodeId broker;
-    const protocol::FindCoordinatorRequest request{.coordinator_keys = {group}};
-    while (!broker.known()) {
-      if (partition_) {
-        const TopicMetadata metadata = co_await describe();
-        broker = metadata.partitions.at(*partition_).leader_id;
-      } else if (const auto response = co_await ask_around(request)) {
-        broker = response->coordinators.at(0).node_id;
-      }
-    }
-    const Endpoint endpoint{fmt::format("node{}", broker), workload_.brokers_[0].port};
-    connect(endpoint);
-  }
-
-  Workload& workload_;
-  std::optional<int32_t> partition_;
-  std::unique_ptr<rpc::Client> client_;
+constexpr auto produce_error = [](const protocol::ProduceResponse& response) {
+  return response.responses.at(0).partition_responses.at(0).error_code;
 };
+
+}  // namespace
 
 Workload::Workload(World& world, std::vector<Endpoint> brokers, int partitions)
     : world_(world),
@@ -104,62 +43,106 @@ Workload::Workload(World& world, std::vector<Endpoint> brokers, int partitions)
 
 Task<> Workload::begin() {
   const auto partitions = static_cast<int32_t>(histories_.size());
-  protocol::CreateTopicsRequest request;
-  request.topics = {{topic, partitions, static_cast<int16_t>(std::min<size_t>(3, brokers_.size()))}};
-  Route route(*this, std::nullopt);
-  for (bool exists = false; !exists;) {
-    const auto response = co_await route.ask_around(request);
-    const ErrorCode error = response ? response->topics.at(0).error_code : ErrorCode::network_exception;
-    exists = error == ErrorCode::none || error == ErrorCode::topic_already_exists;
-  }
-  const TopicMetadata metadata = co_await route.describe();
+  co_await create_topic(payments_topic, partitions);
+  Route route(loop_, brokers_);
+  const Route::TopicMetadata metadata = co_await route.describe_payments();
   topic_id_ = metadata.topic_id;
   for (int32_t partition = 0; partition < partitions; ++partition) {
     clients_.spawn(produce(partition));
+    clients_.spawn(produce_carelessly(partition));
     clients_.spawn(follow_tail(partition));
   }
   clients_.spawn(commit_offsets());
+  clients_.spawn(administer());
 }
 
-Task<> Workload::produce(int32_t partition) {
-  Route route(*this, partition);
-  const protocol::InitProducerIdRequest anonymous{.transactional_id = std::nullopt};
-  const auto error_of_init = [](const auto& response) { return response.error_code; };
-  const protocol::InitProducerIdResponse identity = co_await route.insist(anonymous, error_of_init);
-  const auto error_of = [](const protocol::ProduceResponse& response) {
-    return response.responses.at(0).partition_responses.at(0).error_code;
-  };
-  for (int32_t sequence = 0;;) {
-    const auto count = static_cast<int32_t>(1 + loop_.random().below(3));
-    protocol::BatchBuilder batch(
-        {.producer_id = identity.producer_id, .producer_epoch = 0, .base_sequence = sequence});
-    for (int32_t i = 0; i < count; ++i) {
-      batch.add(loop_.wall_time_ms(), std::nullopt, as_bytes(value_of(partition, sequence + i)));
+Task<> Workload::create_topic(std::string name, int32_t partitions) {
+  protocol::CreateTopicsRequest request;
+  request.topics = {{name, partitions, static_cast<int16_t>(std::min<size_t>(3, brokers_.size()))}};
+  Route route(loop_, brokers_);
+  while (true) {
+    const auto response = co_await route.ask_around(request);
+    const ErrorCode error = response ? response->topics.at(0).error_code : ErrorCode::network_exception;
+    if (error == ErrorCode::none || error == ErrorCode::topic_already_exists) break;
+    co_await pause(200ms);
+  }
+  topics_[name] = true;
+}
+
+Task<> Workload::administer() {
+  Route route(loop_, brokers_, 0);
+  for (int number = 0;; ++number) {
+    const std::string name = fmt::format("report{}", number);
+    co_await create_topic(name, 1);
+    co_await get_producer_id(&route);
+    co_await pause(3s);
+    if (number % 3 == 0) continue;
+    // A creation that timed out may still be on its way, so a deleted name may come back, but not its id.
+    topics_.erase(name);
+    const protocol::DeleteTopicsRequest request{.topics = {{name}}, .timeout_ms = 1000};
+    const auto response = co_await route.ask_around(request);
+    if (response && response->responses.at(0).error_code == ErrorCode::none) {
+      topics_[response->responses[0].topic_id.to_string()] = false;
     }
-    protocol::ProduceRequest request{.acks = -1, .timeout_ms = 1500};
-    request.topic_data = {{topic, topic_id_, {{partition, batch.finish()}}}};
-    const protocol::ProduceResponse response = co_await route.insist(std::move(request), error_of);
-    const Offset first = response.responses[0].partition_responses[0].base_offset;
-    for (int32_t i = 0; i < count; ++i) witness(partition, first + i, value_of(partition, sequence + i));
-    sequence += count;
-    ++histories_[partition].acknowledged;
-    co_await runtime::sleep(loop_, loop_.random().between(0ms, 30ms));
   }
 }
 
-void Workload::witness(int32_t partition, Offset offset, const std::string& value) {
-  histories_[partition].known_end = std::max(histories_[partition].known_end, offset + 1);
-  // With one producer, "once and in order" leaves each offset a single possible value.
-  EXPECT_TRUE(value == value_of(partition, static_cast<int32_t>(offset.value)))
-      << "offset " << offset.value << " of partition " << partition << " holds " << value.substr(0, 20);
+Task<ProducerId> Workload::get_producer_id(Route* route) {
+  const protocol::InitProducerIdRequest request{.transactional_id = std::nullopt};
+  const auto error_of = [](const auto& response) { return response.error_code; };
+  const protocol::InitProducerIdResponse response = co_await route->insist(request, error_of);
+  if (!producer_ids_.insert(response.producer_id).second) {
+    violations_.push_back(fmt::format("producer id {} was given twice", response.producer_id));
+  }
+  co_return response.producer_id;
 }
 
-// One fetch. Returns the offset to go on from.
-Task<Offset> Workload::read(Route* route, NodeId reader, int32_t partition, Offset from) {
+Task<> Workload::produce(int32_t partition) {
+  Route route(loop_, brokers_, partition);
+  const ProducerId id = co_await get_producer_id(&route);
+  for (int32_t sequence = 0;;) {
+    const auto count = static_cast<int32_t>(1 + loop_.random().below(3));
+    protocol::BatchBuilder batch({.producer_id = id, .producer_epoch = 0, .base_sequence = sequence});
+    for (int32_t i = 0; i < count; ++i)
+      batch.add(loop_.wall_time_ms(), std::nullopt, as_bytes(payment(sequence + i)));
+    protocol::ProduceRequest request{.acks = -1, .timeout_ms = 1500};
+    request.topic_data = {{payments_topic, topic_id_, {{partition, batch.finish()}}}};
+    const protocol::ProduceResponse response = co_await route.insist(std::move(request), produce_error);
+    const Offset first = response.responses[0].partition_responses[0].base_offset;
+    for (int32_t i = 0; i < count; ++i) witness(partition, first + i, payment(sequence + i));
+    sequence += count;
+    ++histories_[partition].acknowledged_batches;
+    co_await pause(60ms);
+  }
+}
+
+Task<> Workload::produce_carelessly(int32_t partition) {
+  Route route(loop_, brokers_, partition);
+  for (int number = 0;; ++number) {
+    co_await pause(200ms);
+    protocol::BatchBuilder batch;
+    batch.add(loop_.wall_time_ms(), std::nullopt, as_bytes(fmt::format("note {}", number)));
+    protocol::ProduceRequest request{.acks = 1, .timeout_ms = 1500};
+    request.topic_data = {{payments_topic, topic_id_, {{partition, batch.finish()}}}};
+    co_await route.insist(std::move(request), produce_error);
+  }
+}
+
+void Workload::witness(int32_t partition, Offset offset, std::string_view value) {
+  const std::string_view label = value.substr(0, label_size);
+  const std::string& known = histories_[partition].labels.try_emplace(offset, label).first->second;
+  if (known == label) return;
+  violations_.push_back(
+      fmt::format("offset {} of partition {} held '{}', and now '{}'", offset, partition, known, label));
+}
+
+Task<Workload::Cursor> Workload::read(Route* route, NodeId reader, int32_t partition, Cursor from,
+                                      Offset limit) {
   protocol::FetchRequest request{.replica_state = {reader}, .max_wait_ms = 500, .min_bytes = 1};
-  request.topics = {
-      {topic, topic_id_, {{.partition = partition, .fetch_offset = from, .partition_max_bytes = 50'000}}}};
-  const auto error_of = [](const protocol::FetchResponse& response) {
+  request.topics = {{payments_topic,
+                     topic_id_,
+                     {{.partition = partition, .fetch_offset = from.offset, .partition_max_bytes = 50'000}}}};
+  const auto error_of = [](const auto& response) {
     return response.responses.at(0).partitions.at(0).error_code;
   };
   const protocol::FetchResponse response = co_await route->insist(std::move(request), error_of);
@@ -167,41 +150,46 @@ Task<Offset> Workload::read(Route* route, NodeId reader, int32_t partition, Offs
   protocol::BatchSplitter batches(bytes.span());
   protocol::Decompressor decompressor;
   while (const std::optional<protocol::BatchView> batch = batches.next()) {
-    EXPECT_TRUE(batch->crc_matches());
+    if (batch->base_offset() >= limit) break;
     const std::vector<protocol::Record> records = protocol::read_records(*batch, decompressor).value();
     for (const protocol::Record& record : records) {
-      EXPECT_EQ(record.offset.value, from.value);
-      witness(partition, record.offset, std::string(as_text(*record.value)));
-      from = record.offset + 1;
+      const std::string_view value = as_text(*record.value);
+      const bool in_turn = !value.starts_with("payment") || value == payment(from.sequence++);
+      if (!in_turn || record.offset != from.offset || !batch->crc_matches()) {
+        violations_.push_back(fmt::format("'{}' at offset {} of partition {} is damaged or out of turn",
+                                          value.substr(0, label_size), record.offset, partition));
+      }
+      witness(partition, record.offset, value);
+      from.offset = record.offset + 1;
     }
   }
   co_return from;
 }
 
 Task<> Workload::follow_tail(int32_t partition) {
-  Route route(*this, partition);
-  for (Offset next(0);;) next = co_await read(&route, NodeId(), partition, next);
+  Route route(loop_, brokers_, partition);
+  for (Cursor next;;) next = co_await read(&route, NodeId(), partition, next, Offset(INT64_MAX));
 }
 
 Task<> Workload::commit_offsets() {
-  Route route(*this, std::nullopt);
+  Route route(loop_, brokers_);
   const auto error_of = [](const auto& response) {
     return response.topics.at(0).partitions.at(0).error_code;
   };
   while (true) {
-    protocol::OffsetCommitRequest request{.group_id = group};
-    request.topics = {{topic, topic_id_, {{.committed_offset = Offset(committed_ + 1)}}}};
+    protocol::OffsetCommitRequest request{.group_id = ledger_group};
+    request.topics = {{payments_topic, topic_id_, {{.committed_offset = Offset(committed_ + 1)}}}};
     co_await route.insist(std::move(request), error_of);
     ++committed_;
-    co_await runtime::sleep(loop_, loop_.random().between(0ms, 60ms));
+    co_await pause(100ms);
     if (loop_.random().one_in(3)) co_await check_commit();
   }
 }
 
 Task<> Workload::check_commit() {
-  Route route(*this, std::nullopt);
+  Route route(loop_, brokers_);
   protocol::OffsetFetchRequest request;
-  request.groups = {{.group_id = group, .topics = {{{topic, topic_id_, {0}}}}}};
+  request.groups = {{.group_id = ledger_group, .topics = {{{payments_topic, topic_id_, {0}}}}}};
   const auto error_of = [this](const protocol::OffsetFetchResponse& response) {
     const auto& answer = response.groups.at(0);
     if (answer.error_code != ErrorCode::none) return answer.error_code;
@@ -211,44 +199,78 @@ Task<> Workload::check_commit() {
   co_await route.insist(std::move(request), error_of);
 }
 
-Task<> Workload::check_replicas() {
-  Route any(*this, std::nullopt);
-  const auto complete = [](const auto& partition) {
-    return partition.isr_nodes.size() == partition.replica_nodes.size();
+// Every broker comes to show every acknowledged change, and a full ISR for every partition.
+Task<> Workload::check_topics() {
+  const auto error_of = [this](const protocol::MetadataResponse& response) {
+    std::set<std::string> shown;
+    bool whole = true;
+    for (const auto& topic : response.topics) {
+      shown.insert({*topic.name, topic.topic_id.to_string()});
+      for (const auto& partition : topic.partitions)
+        whole &= partition.isr_nodes.size() == partition.replica_nodes.size();
+    }
+    for (const auto& [name, exists] : topics_) whole &= shown.contains(name) == exists;
+    return whole ? ErrorCode::none : ErrorCode::leader_not_available;
   };
-  TopicMetadata metadata = co_await any.describe();
-  while (!std::ranges::all_of(metadata.partitions, complete)) metadata = co_await any.describe();
+  const protocol::MetadataRequest request{.topics = std::nullopt};
+  Route any(loop_, brokers_);
+  const Route::TopicMetadata payments = co_await any.describe_payments();
+  for (const NodeId broker : payments.partitions.at(0).replica_nodes) {
+    Route route(loop_, brokers_);
+    route.fix_on(broker);
+    co_await route.insist(request, error_of);
+  }
+}
+
+Task<> Workload::check_replicas() {
+  Route any(loop_, brokers_);
+  const Route::TopicMetadata metadata = co_await any.describe_payments();
   for (const auto& partition : metadata.partitions) {
-    const Offset known_end = histories_[partition.partition_index].known_end;
+    const int32_t index = partition.partition_index;
+    const Offset end = histories_[index].labels.rbegin()->first + 1;
     for (const NodeId replica : partition.replica_nodes) {
-      Route route(*this, partition.partition_index);
-      route.connect({fmt::format("node{}", replica), brokers_[0].port});
-      route.fixed = true;
-      for (Offset next(0); next < known_end;) {
-        const Offset reached = co_await read(&route, any_replica, partition.partition_index, next);
-        EXPECT_GT(reached.value, next.value) << "broker " << replica.value << " lacks acknowledged records";
-        if (std::exchange(next, reached) == reached) break;
+      Route route(loop_, brokers_);
+      route.fix_on(replica);
+      for (Cursor next; next.offset < end;) {
+        const Offset before = next.offset;
+        next = co_await read(&route, any_replica, index, next, end);
+        if (next.offset > before) continue;
+        violations_.push_back(
+            fmt::format("partition {} on broker {} ends at {}, short of {}", index, replica, before, end));
+        break;
       }
     }
   }
 }
 
+Task<> Workload::check_everything() {
+  co_await check_commit();
+  co_await check_topics();
+  co_await check_replicas();
+  finished_ = true;
+}
+
+testing::AssertionResult Workload::verdict(bool in_time, std::string_view what) const {
+  if (!violations_.empty()) return testing::AssertionFailure() << violations_.front();
+  if (!in_time) return testing::AssertionFailure() << "a minute was not enough for " << what;
+  return testing::AssertionSuccess();
+}
+
 testing::AssertionResult Workload::makes_progress(int count) {
   std::vector<int32_t> wanted;
-  for (const History& history : histories_) wanted.push_back(history.acknowledged + count);
+  for (const History& history : histories_) wanted.push_back(history.acknowledged_batches + count);
   const int64_t wanted_commit = committed_ + count;
   const auto reached = [&] {
     return committed_ >= wanted_commit &&
-           std::ranges::equal(histories_, wanted, std::greater_equal(), &History::acknowledged);
+           std::ranges::equal(histories_, wanted, std::greater_equal(), &History::acknowledged_batches);
   };
-  if (world_.run_until(reached)) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "the cluster acknowledged too little in a minute";
+  return verdict(world_.run_until(reached, 60s), "more to be acknowledged");
 }
 
-void Workload::finish() {
+testing::AssertionResult Workload::finish() {
   clients_.cancel();
-  world_.finish(check_commit(), 60s);
-  world_.finish(check_replicas(), 120s);
+  clients_.spawn(check_everything());
+  return verdict(world_.run_until([this] { return finished_; }, 60s), "the cluster to become whole");
 }
 
 }  // namespace skidway::sim

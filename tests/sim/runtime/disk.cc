@@ -220,6 +220,8 @@ Result<> SimDisk::sync_directory(const std::string& path) {
 
 void SimDisk::cut_power() { lose_unsynced(*root_); }
 
+void SimDisk::wipe() { root_ = std::make_shared<Inode>(Inode{.is_directory = true}); }
+
 void SimDisk::sync_everything() { root_->sync_tree(); }
 
 void SimDisk::lose_unsynced(Inode& inode) {

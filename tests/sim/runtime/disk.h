@@ -28,6 +28,7 @@ class SimDisk final : public runtime::Disk {
   Result<> sync_directory(const std::string& path) override;
 
   void cut_power();
+  void wipe();
   // Makes everything durable, as the system does by itself in time.
   void sync_everything();
 

@@ -1,12 +1,15 @@
 #include "sim/runtime/fabric.h"
 
 #include <algorithm>
+#include <array>
 
 namespace skidway::sim {
 namespace {
 
 constexpr size_t window_bytes = 256 * 1024;
 constexpr Duration retransmit_interval = 20ms;
+
+}  // namespace
 
 // One end of a connection. It outlives its socket while packets are under way.
 struct End : std::enable_shared_from_this<End> {
@@ -26,6 +29,8 @@ struct End : std::enable_shared_from_this<End> {
   std::string unsent, received;
   bool transmitting = false, wants_room = false, closed = false, peer_closed = false;
 };
+
+namespace {
 
 void transmit(const std::shared_ptr<End>& from, const std::shared_ptr<End>& to, Duration delay);
 
@@ -136,8 +141,22 @@ class Fabric::SimListener final : public runtime::Listener {
   runtime::Lifetime lifetime_;
 };
 
+void Fabric::reset(const std::string& host) {
+  for (const auto& [one, other] : connections_) {
+    const std::array ends{one.lock(), other.lock()};
+    if (!ends[0] || !ends[1] || (ends[0]->machine.host() != host && ends[1]->machine.host() != host))
+      continue;
+    for (const std::shared_ptr<End>& end : ends) {
+      end->unsent.clear();
+      end->received.clear();
+      end->peer_closed = true;
+      end->signal(&runtime::SocketEvents::on_readable);
+    }
+  }
+}
+
 bool Fabric::reaches(const Machine& from, const Machine& to) const {
-  return to.powered() && !cuts_.contains(std::minmax(from.host(), to.host()));
+  return to.powered() && !cuts_.contains({from.host(), to.host()});
 }
 
 Result<std::unique_ptr<runtime::Listener>> Fabric::listen(
@@ -156,12 +175,15 @@ void Fabric::dial(Machine& machine, runtime::Loop& loop, const Endpoint& endpoin
   world_.after(latency(), [this, &machine, address, answer = std::move(answer)]() mutable {
     const auto host = machines_.find(address.host);
     if (host == machines_.end()) return answer(fail(Failure::not_found, "{}: unknown host", address));
-    if (!reaches(machine, *host->second)) return;
+    if (!reaches(machine, *host->second) || !reaches(*host->second, machine)) return;
     const auto listener = listeners_.find(address);
     if (listener == listeners_.end())
       return answer(fail(Failure::refused, "{}: Connection refused", address));
     const auto near = std::make_shared<End>(machine, next_port_++);
     const auto far = std::make_shared<End>(*host->second, address.port);
+    if (connections_.size() % 256 == 255)
+      std::erase_if(connections_, [](const auto& ends) { return ends.first.expired(); });
+    connections_.emplace_back(near, far);
     listener->second->offer(std::make_unique<SimSocket>(far, near));
     answer(std::unique_ptr<runtime::Socket>(std::make_unique<SimSocket>(near, far)));
   });

@@ -7,18 +7,22 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "runtime/network.h"
 #include "sim/runtime/world.h"
 
 namespace skidway::sim {
 
+struct End;
+
 class Fabric {
  public:
   explicit Fabric(World& world) : world_(world) {}
 
   void add(Machine& machine) { machines_[machine.host()] = &machine; }
-  void cut(const std::string& host, const std::string& other) { cuts_.insert(std::minmax(host, other)); }
+  void cut(const std::string& from, const std::string& to) { cuts_.emplace(from, to); }
+  void reset(const std::string& host);
   void heal() { cuts_.clear(); }
   // Whether a packet would arrive now.
   bool reaches(const Machine& from, const Machine& to) const;
@@ -37,6 +41,7 @@ class Fabric {
   std::map<std::string, Machine*> machines_;
   std::set<std::pair<std::string, std::string>> cuts_;
   std::map<Endpoint, SimListener*> listeners_;
+  std::vector<std::pair<std::weak_ptr<End>, std::weak_ptr<End>>> connections_;
   uint16_t next_port_ = 40000;
 };
 

@@ -27,7 +27,9 @@ class SimLoop final : public runtime::Loop, runtime::Network, LogSink {
   explicit SimLoop(Machine& machine) : machine_(machine), random_(world().random().next()) {}
 
   Instant now() const override { return world().now(); }
-  int64_t wall_time_ms() const override { return wall_time_at_zero_ms + to_millis(now().time_since_epoch()); }
+  int64_t wall_time_ms() const override {
+    return wall_time_at_zero_ms + to_millis(now().time_since_epoch() + machine_.clock_error);
+  }
   runtime::Random& random() override { return random_; }
   runtime::Network& network() override { return *this; }
   runtime::Disk& disk() override { return machine_.disk(); }
@@ -38,9 +40,9 @@ class SimLoop final : public runtime::Loop, runtime::Network, LogSink {
     if (running_) deferred_.push_back(std::move(job));
   }
   void offload(runtime::Job work, runtime::Job done) override {
-    after(pool_delay(), [this, work = std::move(work), done = std::move(done)]() mutable {
+    after_pool_delay([this, work = std::move(work), done = std::move(done)]() mutable {
       std::exchange(work, nullptr)();
-      after(pool_delay(), std::move(done));
+      after_pool_delay(std::move(done));
     });
   }
 
@@ -69,7 +71,17 @@ class SimLoop final : public runtime::Loop, runtime::Network, LogSink {
 
  private:
   World& world() const { return machine_.world(); }
-  Duration pool_delay() { return world().random().between(1ns, machine_.pool_delay); }
+  void after_pool_delay(runtime::Job job) {
+    hold(std::move(job), now() + world().random().between(1ns, machine_.pool_delay));
+  }
+  // A long wait goes in steps, so that it ends soon after the disk has been mended.
+  void hold(runtime::Job job, Instant until) {
+    constexpr Duration step = 250ms;
+    const Duration left =
+        std::clamp<Duration>(until - now(), 1ns, std::max<Duration>(machine_.pool_delay, 1ns));
+    if (left <= step) return after(left, std::move(job));
+    after(step, [this, until, job = std::move(job)]() mutable { hold(std::move(job), until); });
+  }
   void after(Duration delay, runtime::Job job) {
     if (running_) jobs_.emplace(on_tick(now() + delay), std::move(job));
   }
@@ -113,6 +125,9 @@ void Machine::kill(const std::function<void()>& destroy) {
   for (const auto& loop : loops_) loop->stop();
   destroy();
   for (const auto& loop : loops_) loop->drop_jobs();
+  std::ranges::move(std::exchange(loops_, {}), std::back_inserter(stopped_loops_));
+  frozen = false;
+  ++run_;
   disk_.failing = was_failing;
 }
 
@@ -144,7 +159,7 @@ bool World::step(Instant deadline) {
   Instant next = events_.empty() ? Instant::max() : events_.begin()->first;
   for (const auto& machine : machines_) {
     for (const auto& loop : machine->loops_) {
-      if (!loop->running()) continue;
+      if (machine->frozen) continue;
       loops.push_back(loop.get());
       next = std::min(next, loop->next_turn());
     }
@@ -172,9 +187,19 @@ void World::run_for(Duration duration) {
   run_until([] { return false; }, duration);
 }
 
-void World::cut(const std::string& host, const std::string& other) { fabric_->cut(host, other); }
+void World::cut(const std::string& host, const std::string& other) {
+  cut_one_way(host, other);
+  cut_one_way(other, host);
+}
 
-void World::heal() { fabric_->heal(); }
+void World::cut_one_way(const std::string& from, const std::string& to) { fabric_->cut(from, to); }
+
+void World::reset_connections(const std::string& host) { fabric_->reset(host); }
+
+void World::heal() {
+  fabric_->heal();
+  longest_latency = usual_longest_latency;
+}
 
 void World::record(ByteSpan bytes) {
   const uint64_t digest = std::hash<std::string_view>()(as_text(bytes));

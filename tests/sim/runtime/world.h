@@ -38,9 +38,16 @@ class Machine {
   // The same, but what was not synced is lost or torn, and peers hear nothing.
   void cut_power(const std::function<void()>& destroy);
   bool powered() const { return powered_; }
+  // Counts the processes that have ended.
+  int run() const { return run_; }
 
   // How long offloaded work waits before it runs, and its result before it arrives, at the most.
-  Duration pool_delay = 2ms;
+  static constexpr Duration usual_pool_delay = 2ms;
+  Duration pool_delay = usual_pool_delay;
+  // As by SIGSTOP: its loops stand still, while its kernel goes on taking packets.
+  bool frozen = false;
+  // Of the wall clock.
+  Duration clock_error{};
 
  private:
   friend class World;
@@ -49,7 +56,8 @@ class Machine {
   std::string host_;
   SimDisk disk_;
   bool powered_ = true;
-  std::vector<std::unique_ptr<SimLoop>> loops_;
+  int run_ = 0;
+  std::vector<std::unique_ptr<SimLoop>> loops_, stopped_loops_;
 };
 
 // Declare it before everything that uses its loops.
@@ -81,9 +89,14 @@ class World {
 
   // While two hosts are cut off from each other, their packets wait, as TCP's would.
   void cut(const std::string& host, const std::string& other);
+  void cut_one_way(const std::string& from, const std::string& to);
+  // Both ends of each find it closed, and what was under way is lost.
+  void reset_connections(const std::string& host);
+  // Mends all links, and makes them as fast as at first.
   void heal();
   Duration shortest_latency = 50us;
-  Duration longest_latency = 500us;
+  static constexpr Duration usual_longest_latency = 500us;
+  Duration longest_latency = usual_longest_latency;
 
   // A digest of every byte sent and every line logged, with their times.
   uint64_t fingerprint() const { return fingerprint_; }

@@ -1,0 +1,88 @@
+// Whole clusters under every fault that the simulator has.
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "sim/nemesis.h"
+#include "sim/seeds.h"
+#include "sim/workload.h"
+
+namespace skidway::sim {
+namespace {
+
+constexpr Duration shortest_run = 60s;
+constexpr int fewest_faults = 10;
+
+// Rare branches, by what they log. A run of seeds that never reaches one proves nothing about it.
+constexpr std::string_view probes[] = {
+    "Cut the metadata log",
+    "Cutting the unfinished end",
+    "Resigned as leader",
+    "did not commit",
+    "drops its uncommitted records",
+    "finished no write",
+    "is offline",
+    "is the most complete",
+    "its heartbeats have stopped",
+    "its process has ended",
+    "may have lost records since",
+    "no longer has directory",
+    "will not vote until",
+};
+
+// What nodes say of themselves, where it is evidence that clients cannot see.
+void check_logs(const World& world) {
+  constexpr std::string_view leading = "Leading the quorum in epoch ";
+  std::set<std::string_view> epochs;
+  for (const std::string_view line : world.log_lines()) {
+    EXPECT_FALSE(line.contains("loses committed records")) << line;
+    const size_t at = line.find(leading);
+    EXPECT_TRUE(at == std::string_view::npos || epochs.insert(line.substr(at)).second) << "twice: " << line;
+  }
+}
+
+void run_under_faults(World& world) {
+  runtime::Random& random = world.random();
+  Layout layout = Layout::any(world);
+  const bool syncs = !random.one_in(4);
+  layout.settings["log.ack.durability"] = syncs ? "disk" : "page-cache";
+  layout.settings["replica.lag.time.max.ms"] = random.one_in(2) ? "1500" : "30000";
+  layout.settings["log.dir.failure.timeout.ms"] = "3000";
+  layout.settings["leader.imbalance.check.interval.seconds"] = "3";
+  Cluster cluster(world, layout);
+  Workload workload(world, cluster.broker_endpoints(), 3);
+  ASSERT_TRUE(workload.makes_progress(1));
+
+  Nemesis nemesis(world, cluster, syncs);
+  const Instant end = world.now() + shortest_run;
+  for (int faults = 0; faults < fewest_faults || world.now() < end; ++faults) {
+    nemesis.strike();
+    world.run_for(random.between(0ms, random.one_in(3) ? 5s : 200ms));
+    nemesis.relent(2);
+    world.run_for(random.between(0ms, random.one_in(3) ? 3s : 100ms));
+  }
+  nemesis.relent(1);
+  cluster.keep_running();
+  ASSERT_TRUE(workload.makes_progress(5));
+  EXPECT_TRUE(workload.finish());
+  check_logs(world);
+}
+
+TEST(Faults, LoseNothingAndAreFollowedByAWholeCluster) {
+  std::map<std::string_view, int> reached;
+  int seeds = 0;
+  for_each_seed(60, [&](World& world) {
+    run_under_faults(world);
+    ++seeds;
+    for (const std::string& line : world.log_lines()) {
+      for (const std::string_view probe : probes) reached[probe] += line.contains(probe) ? 1 : 0;
+    }
+  });
+  for (const auto& [probe, count] : reached) {
+    EXPECT_TRUE(count > 0 || seeds < 60) << "no seed reached: " << probe;
+  }
+}
+
+}  // namespace
+}  // namespace skidway::sim

@@ -1,0 +1,37 @@
+#include "sim/route.h"
+
+#include "protocol/messages/find_coordinator_request.h"
+#include "protocol/messages/metadata_request.h"
+
+namespace skidway::sim {
+
+void Route::fix_on(NodeId broker) {
+  connect(broker);
+  fixed_ = true;
+}
+
+runtime::Task<Route::TopicMetadata> Route::describe_payments() {
+  const protocol::MetadataRequest request{.topics = {{{.name = payments_topic}}},
+                                          .allow_auto_topic_creation = false};
+  while (true) {
+    auto response = co_await ask_around(request);
+    if (response && response->topics.at(0).error_code == protocol::ErrorCode::none)
+      co_return response->topics[0];
+  }
+}
+
+runtime::Task<> Route::find() {
+  NodeId broker;
+  const protocol::FindCoordinatorRequest request{.coordinator_keys = {ledger_group}};
+  while (!broker.known()) {
+    if (partition_) {
+      const TopicMetadata metadata = co_await describe_payments();
+      broker = metadata.partitions.at(*partition_).leader_id;
+    } else if (const auto response = co_await ask_around(request)) {
+      broker = response->coordinators.at(0).node_id;
+    }
+  }
+  connect(broker);
+}
+
+}  // namespace skidway::sim

@@ -1,0 +1,65 @@
+// A simulated client's connection to the broker that it takes to lead a partition, or to coordinate the
+// group.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "protocol/messages/metadata_response.h"
+#include "rpc/client.h"
+
+namespace skidway::sim {
+
+constexpr const char* payments_topic = "payments";
+constexpr const char* ledger_group = "ledger";
+
+class Route {
+ public:
+  using TopicMetadata = protocol::MetadataResponse::MetadataResponseTopic;
+
+  // Without a partition, it leads to the group's coordinator.
+  Route(runtime::Loop& loop, const std::vector<Endpoint>& brokers, std::optional<int32_t> partition = {})
+      : loop_(loop), brokers_(brokers), partition_(partition) {}
+
+  // From now on it leads there, whatever the answers.
+  void fix_on(NodeId broker);
+
+  // Asks until there is an answer that `error_of` finds no error in.
+  template <class Request, class ErrorOf>
+  runtime::Task<typename Request::Response> insist(Request request, ErrorOf error_of) {
+    while (true) {
+      if (!client_) co_await find();
+      auto response = co_await client_->call(request, timeout);
+      if (response && error_of(*response) == protocol::ErrorCode::none) co_return std::move(*response);
+      if (!fixed_) client_.reset();
+      co_await runtime::sleep(loop_, backoff);
+    }
+  }
+
+  // Asks any broker, once.
+  template <class Request>
+  runtime::Task<rpc::Client::Answer<Request>> ask_around(Request request) {
+    co_await runtime::sleep(loop_, backoff / 4);
+    connect(brokers_[loop_.random().below(brokers_.size())]);
+    co_return co_await client_->call(std::move(request), timeout);
+  }
+
+  runtime::Task<TopicMetadata> describe_payments();
+
+ private:
+  static constexpr Duration timeout = 2s;
+  static constexpr Duration backoff = 80ms;
+
+  void connect(const Endpoint& broker) { client_ = std::make_unique<rpc::Client>(loop_, broker, "sim"); }
+  void connect(NodeId broker) { connect({fmt::format("node{}", broker), brokers_.front().port}); }
+  runtime::Task<> find();
+
+  runtime::Loop& loop_;
+  const std::vector<Endpoint>& brokers_;
+  std::optional<int32_t> partition_;
+  std::unique_ptr<rpc::Client> client_;
+  bool fixed_ = false;
+};
+
+}  // namespace skidway::sim
