@@ -77,6 +77,8 @@ struct Settings {
   int32_t controller_quorum_fetch_max_bytes = 0;
   int32_t controller_quorum_fetch_snapshot_max_bytes = 0;
   int32_t metadata_log_segment_bytes = 0;
+  int64_t metadata_log_max_record_bytes_between_snapshots = 0;
+  Millis metadata_log_max_snapshot_interval{};
 
   Millis broker_heartbeat_interval{};
   Millis broker_session_timeout{};        // For a skidway broker.

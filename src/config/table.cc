@@ -83,7 +83,7 @@ constexpr std::string_view share_groups = "Share groups and streams groups are n
 constexpr std::string_view consumer_protocol = "Only classic groups are served.";
 constexpr std::string_view transactions = "Transactions are not served.";
 constexpr std::string_view quotas = "There are no quotas, throttles or limits on connections.";
-constexpr std::string_view snapshots = "The metadata log is not yet trimmed by snapshots.";
+constexpr std::string_view snapshots = "The metadata log is trimmed at each snapshot.";
 constexpr std::string_view operations = "Leaders, replicas, directories and voters are not yet rearranged.";
 constexpr std::string_view levels =
     "Codecs run at their default levels, and offsets are stored uncompressed.";
@@ -174,6 +174,12 @@ constexpr Setting rows[] = {
   applied("metadata.log.segment.bytes", int32, "1073741824").range(8388608)
       .into<&Settings::metadata_log_segment_bytes>()
       .says("The size at which the metadata log starts a new segment."),
+  applied("metadata.log.max.record.bytes.between.snapshots", int64, "20971520").range(1)
+      .into<&Settings::metadata_log_max_record_bytes_between_snapshots>()
+      .says("A snapshot of the metadata is taken after this much of its log."),
+  applied("metadata.log.max.snapshot.interval.ms", int64, "3600000").range(0)
+      .into<&Settings::metadata_log_max_snapshot_interval>()
+      .says("The same once a record has gone this long without one; 0 turns that off."),
   applied("log.ack.durability", string, "disk").one_of("disk,page-cache")
       .into<&Settings::log_ack_durability>()
       .says("Where a record is on every in-sync replica when acks=all is answered."),
@@ -429,8 +435,6 @@ constexpr Setting rows[] = {
   pending("internal.metadata.delete.delay.millis", int64, "60000").unlisted().says(snapshots),
   pending("internal.metadata.log.segment.bytes", int32, unset).unlisted().says(snapshots),
   pending("internal.metadata.max.batch.size.in.bytes", int32, "8388608").unlisted().says(snapshots),
-  pending("metadata.log.max.record.bytes.between.snapshots", int64, "20971520").range(1).says(snapshots),
-  pending("metadata.log.max.snapshot.interval.ms", int64, "3600000").range(0).says(snapshots),
   pending("metadata.log.segment.ms", int64, "604800000").says(snapshots),
   pending("metadata.max.retention.bytes", int64, "104857600").says(snapshots),
   pending("metadata.max.retention.ms", int64, "604800000").says(snapshots),

@@ -133,11 +133,13 @@ Result<> Log::append_as_follower(const Bytes& batches, LeaderEpoch request_epoch
 
 bool Log::is_full_for(const BatchHeader& header) const {
   const Segment& active = segments_.back();
-  return (active.size() > 0 && uint64_t{active.size()} + header.size > options_.segment_bytes) ||
+  return (active.size() > 0 &&
+          (roll_due_ || uint64_t{active.size()} + header.size > options_.segment_bytes)) ||
          header.last_offset - active.base_offset() > INT32_MAX;
 }
 
 void Log::roll(const BatchHeader& next) {
+  roll_due_ = false;
   if (segments_.size() > 1) segments_[segments_.size() - 2].rest();
   segments_.back().close_file();
   // Compaction can leave a gap that is wider than a segment's offsets reach.

@@ -113,6 +113,11 @@ class Log {
   void truncate_to(Offset offset);
   void truncate_fully_and_start_at(Offset offset);
 
+  void roll_at_next_append() { roll_due_ = true; }
+  // Raises the start past the whole segments below `offset`, once a checkpoint has passed them. For a log
+  // without a journal.
+  void remove_segments_below(Offset offset);
+
   // Syncs all that has been written and moves the recovery point there. `done` is called in a later turn.
   void checkpoint(runtime::Callback<Result<>> done);
   // The same for all that has been appended, with complete indexes, so that the next start reads next to
@@ -150,6 +155,7 @@ class Log {
   Result<> write();
   Result<bool> create_folder();
   Result<> write_segment(Segment& segment);
+  void start_removal();
   void start_cuts();
   Result<> start_sync();
   void finish_cuts(std::optional<ProducerState> producers);
@@ -197,6 +203,8 @@ class Log {
   bool checkpoint_due_ = false;
   bool closing_ = false;
   bool removed_ = false;
+  bool roll_due_ = false;
+  Offset removal_bound_;
   Instant last_checkpoint_;
   std::vector<runtime::Callback<Result<>>> checkpoint_waiters_;
   // How many of them the running job answers.

@@ -35,6 +35,7 @@ void Log::advance() {
     Result<> outcome = write();
     if (outcome && !job_running_) outcome = start_sync();
     if (!outcome) return mark_failed(std::move(outcome).error());
+    if (!job_running_) start_removal();
     report_durable();
   }
 }
@@ -162,6 +163,40 @@ void Log::finish_sync(Synced synced) {
   const auto alive = lifetime_.watch();
   if (waiters_served_ > 0) answer_waiters();
   if (*alive) advance();
+}
+
+void Log::remove_segments_below(Offset offset) {
+  SKIDWAY_CHECK(directory_ == nullptr, "no journal can bring a removed segment back");
+  removal_bound_ = offset;
+  schedule();
+}
+
+void Log::start_removal() {
+  const Offset bound = std::min(removal_bound_, recovery_point_);
+  std::vector<Offset> doomed;
+  for (size_t i = 0; i + 1 < segments_.size() && segments_[i + 1].base_offset() <= bound; ++i)
+    doomed.push_back(segments_[i].base_offset());
+  if (doomed.empty()) return;
+  close_files();
+  open_segment_ = 0;
+  segments_.erase(segments_.begin(), segments_.begin() + std::ssize(doomed));
+  start_offset_ = std::max(start_offset_, segments_.front().base_offset());
+  job_running_ = true;
+  // Oldest first and one at a time, so that a crash leaves no gap.
+  loop_.compute(
+      [doomed = std::move(doomed), &disk = loop_.disk(), folder = folder_]() -> Result<> {
+        for (const Offset base : doomed) {
+          SKIDWAY_TRY(disk.remove(offset_file(folder, base, ".snapshot")));
+          SKIDWAY_TRY(remove_segment(disk, folder, base));
+          SKIDWAY_TRY(disk.sync_directory(folder));
+        }
+        return {};
+      },
+      lifetime_.guard([this](Result<> outcome) {
+        job_running_ = false;
+        if (!outcome) return mark_failed(std::move(outcome).error());
+        advance();
+      }));
 }
 
 void Log::start_cuts() {

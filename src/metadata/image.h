@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/endpoint.h"
 #include "base/ids.h"
 #include "base/uuid.h"
@@ -152,7 +153,10 @@ struct Image {
   size_t partition_count = 0;  // Of all topics.
   SharedMap<ConfigResource, config::Properties> configs;
   SharedMap<Uuid, std::string> acl_resources;  // By the id of the ACL.
-  ProducerId next_producer_id{0};              // All below it have been handed out.
+  // Of kinds that this build does not act on, such as quotas: as they came, and in their order, for
+  // snapshots.
+  SharedMap<size_t, Bytes> foreign_records;
+  ProducerId next_producer_id{0};  // All below it have been handed out.
 };
 
 struct Delta {

@@ -1,6 +1,7 @@
 #include "metadata/loader.h"
 
 #include "metadata/replay.h"
+#include "metadata/snapshot.h"
 
 namespace skidway::metadata {
 
@@ -42,7 +43,15 @@ Result<> Loader::apply(const Bytes& value) {
     if (aborts) current_ = std::move(*before_transaction_);
     before_transaction_.reset();
   }
+  auto& foreign = current_.image.foreign_records;
+  if (is_foreign(value, record)) foreign[foreign.size()] = Bytes::copy_of(value.span());
   return replay(record, current_.image, current_.delta);
+}
+
+Loader::Capture Loader::capture() const {
+  if (failed_ || in_transaction() || current_.image.metadata_version() == 0 || current_.image.has_acls())
+    return nullptr;
+  return [image = current_.image] { return snapshot_records(image); };
 }
 
 void Loader::on_caught_up() {

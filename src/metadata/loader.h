@@ -36,6 +36,7 @@ class Loader final : public raft::Listener {
   void on_snapshot(const raft::Snapshot& snapshot) override;
   void on_commit(const raft::CommittedBatch& batch) override;
   void on_caught_up() override;
+  Capture capture() const override;
 
  private:
   struct State {

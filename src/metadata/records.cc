@@ -53,6 +53,13 @@ Bytes encode_record(const Record& record, int16_t metadata_version) {
   return out.take_bytes();
 }
 
+bool is_foreign(const Bytes& value, const Record& decoded) {
+  protocol::Reader in(value);
+  in.unsigned_varint();
+  return std::holds_alternative<protocol::NoOpRecord>(decoded) &&
+         in.unsigned_varint() != protocol::NoOpRecord::record_type;
+}
+
 Result<Record> decode_record(Bytes value) {
   protocol::Reader in(std::move(value));
   const uint32_t frame = in.unsigned_varint();

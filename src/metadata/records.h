@@ -52,5 +52,7 @@ Bytes encode_record(const Record& record, int16_t metadata_version);
 
 // A type that is not in `Record`, such as a quota, reads as a NoOpRecord.
 Result<Record> decode_record(Bytes value);
+// Whether that is what has become of `value`.
+bool is_foreign(const Bytes& value, const Record& decoded);
 
 }  // namespace skidway::metadata

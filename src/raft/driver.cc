@@ -175,6 +175,7 @@ void Driver::deliver() {
   if (!running_ || !high_watermark_.known()) return;
   if (const std::optional<Snapshot> snapshot = log_->take_snapshot()) {
     delivered_ = snapshot->end_offset;
+    bytes_since_snapshot_ = 0;
     caught_up_due_ = true;
     for (Listener* listener : listeners_) listener->on_snapshot(*snapshot);
   }
@@ -184,7 +185,7 @@ void Driver::deliver() {
     if (!check(batches)) return;
     caught_up_due_ = true;
     for (const DecodedBatch& batch : *batches) {
-      delivered_ = batch.contents.end_offset;
+      note_delivered(batch.contents);
       for (Listener* listener : listeners_) listener->on_commit(batch.contents);
     }
   }
@@ -193,6 +194,7 @@ void Driver::deliver() {
   } else if (delivered_ >= high_watermark_ && std::exchange(caught_up_due_, false)) {
     for (Listener* listener : listeners_) listener->on_caught_up();
   }
+  if (delivered_ >= log_->committed()) take_snapshot_if_due();
   tell_leadership();
 }
 

@@ -122,6 +122,11 @@ class Driver final : public Quorum {
   template <class Response>
   void add_leader_endpoint(Response& response) const;
 
+  // driver_snapshots.cc
+  void note_delivered(const CommittedBatch& batch);
+  bool snapshot_is_due() const;
+  void take_snapshot_if_due();
+
   // driver_voting.cc
   void canvass();
   void send_ballot(Link& link, ReplicaKey voter, bool pre_vote);
@@ -199,6 +204,10 @@ class Driver final : public Quorum {
   std::list<WaitingFetch> waiting_fetches_;
   std::optional<SnapshotDownload> download_;
   bool installing_snapshot_ = false;
+  bool writing_snapshot_ = false;
+  int64_t bytes_since_snapshot_ = 0;
+  Instant first_since_snapshot_;
+  std::pair<LeaderEpoch, int64_t> last_delivered_;  // Its epoch and timestamp.
 
   runtime::Lifetime lifetime_;
 };

@@ -95,6 +95,10 @@ void Driver::handle(FetchRequest request, int16_t version, Reply<FetchResponse> 
 
 void Driver::match(WaitingFetch& fetch) {
   const std::optional<LogEnd> snapshot = log_->snapshot_id();
+  const bool in_log = fetch.position.offset > log_->records().start_offset() &&
+                      fetch.position.offset <= end_offset() &&
+                      log_->records().epoch_of(fetch.position.offset - 1) == fetch.position.epoch;
+  if (in_log) return;
   if (snapshot && fetch.position < *snapshot) {
     fetch.snapshot = snapshot;
   } else if (fetch.position.offset > Offset(0) || snapshot) {
@@ -133,6 +137,9 @@ void Driver::answer(WaitingFetch& fetch) {
   partition.log_start_offset = log_->records().start_offset();
   partition.current_leader = {election_.leader(), election_.epoch()};
   add_leader_endpoint(response);
+  // The log may have been trimmed since the fetch was matched.
+  if (fetch.error == ErrorCode::none && fetch.position.offset < partition.log_start_offset)
+    fetch.snapshot = log_->snapshot_id();
   if (fetch.diverging) {
     partition.diverging_epoch = {fetch.diverging->epoch, fetch.diverging->offset};
   } else if (fetch.snapshot) {

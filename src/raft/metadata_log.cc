@@ -142,6 +142,12 @@ Result<std::vector<DecodedBatch>> MetadataLog::read(Offset from, Offset limit, D
       files_.folder(), from, batches ? "no batch ends there" : batches.error().message);
 }
 
+void MetadataLog::note_own_snapshot(LogEnd id) {
+  snapshot_id_ = std::max<std::optional<LogEnd>>(snapshot_id_, id);
+  log_.roll_at_next_append();
+  log_.remove_segments_below(id.offset);
+}
+
 void MetadataLog::adopt_snapshot(LogEnd id, SnapshotContents contents) {
   snapshot_id_ = id;
   if (end() < id || log_.end_offset() < id.offset) log_.truncate_fully_and_start_at(id.offset);

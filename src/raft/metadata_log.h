@@ -27,6 +27,9 @@ class MetadataLog {
 
   // A change applies as soon as it is appended.
   const Membership& membership() const { return memberships_.rbegin()->second; }
+  const Membership& membership_at(Offset end) const {
+    return std::prev(memberships_.upper_bound(end))->second;
+  }
   // Where the batch with the last change ends. 0 if the voters come from the settings or from formatting.
   Offset membership_offset() const { return memberships_.rbegin()->first; }
 
@@ -47,6 +50,8 @@ class MetadataLog {
   std::optional<LogEnd> snapshot_id() const { return snapshot_id_; }
   // For a snapshot whose file is on disk. A log that ends before it starts anew at its end.
   void adopt_snapshot(LogEnd id, SnapshotContents contents);
+  // For one that was taken of this log, whose segments below it can now go.
+  void note_own_snapshot(LogEnd id);
   // The records of the snapshot, once.
   std::optional<Snapshot> take_snapshot() { return std::exchange(untaken_snapshot_, std::nullopt); }
 

@@ -72,6 +72,11 @@ class Listener {
   // This node is named as leader only after every batch before its first append has been handed over.
   // Its loss of leadership is told before any batch of a later leader.
   virtual void on_leadership(Leadership /*leadership*/) {}
+
+  // Gives, on any thread, the records that rebuild all that had been handed over when it was made.
+  using Capture = std::move_only_function<std::vector<Bytes>()>;
+  // Null from a listener that keeps no such state, or cannot give it just now.
+  virtual Capture capture() const { return nullptr; }
 };
 
 struct Identity {

@@ -110,12 +110,13 @@ Result<std::vector<DecodedBatch>> decode_batches(const Bytes& batches, Decode wh
   return decoded;
 }
 
-Bytes encode_snapshot(const SnapshotContents& contents, int64_t timestamp_ms) {
+Bytes encode_snapshot(const SnapshotContents& contents, int64_t timestamp_ms, LeaderEpoch epoch) {
+  constexpr size_t batch_bytes = size_t{1024} * 1024;
   ByteBuffer file;
   Offset offset(0);
   const auto write = [&](const Bytes& batch) {
     protocol::set_base_offset(batch.mutable_data(), offset);
-    protocol::set_leader_epoch(batch.mutable_data(), LeaderEpoch(0));
+    protocol::set_leader_epoch(batch.mutable_data(), epoch);
     offset = protocol::BatchView(batch.span()).end_offset();
     file.append(batch.span());
   };
@@ -124,7 +125,12 @@ Bytes encode_snapshot(const SnapshotContents& contents, int64_t timestamp_ms) {
               timestamp_ms);
   if (contents.membership) add_membership(header, *contents.membership, timestamp_ms);
   write(header.finish());
-  if (!contents.records.empty()) write(data_batch(contents.records, timestamp_ms));
+  for (std::span<const Bytes> rest = contents.records; !rest.empty();) {
+    size_t count = 0;
+    for (size_t bytes = 0; count < rest.size() && bytes < batch_bytes; ++count) bytes += rest[count].size();
+    write(data_batch(rest.first(count), timestamp_ms));
+    rest = rest.subspan(count);
+  }
   BatchBuilder footer;
   add_control(footer, ControlType::snapshot_footer, protocol::SnapshotFooterRecord(), timestamp_ms);
   write(footer.finish());

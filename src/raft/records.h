@@ -46,8 +46,9 @@ struct SnapshotContents {
   std::optional<Membership> membership;  // Absent under kraft.version 0.
 };
 
-// A *.checkpoint file of epoch 0, as formatting writes them.
-Bytes encode_snapshot(const SnapshotContents& contents, int64_t timestamp_ms);
+// A *.checkpoint file.
+Bytes encode_snapshot(const SnapshotContents& contents, int64_t timestamp_ms,
+                      LeaderEpoch epoch = LeaderEpoch(0));
 Result<SnapshotContents> decode_snapshot(const Bytes& file);
 
 }  // namespace skidway::raft

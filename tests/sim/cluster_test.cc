@@ -65,6 +65,27 @@ TEST(Simulation, WithoutSyncsThePowerCutIsNoticed) {
   EXPECT_FALSE(workload.makes_progress(5) && workload.finish());
 }
 
+TEST(Simulation, TheMetadataLogDoesNotGrowWithTheClustersAge) {
+  World world(1);
+  Cluster cluster(world, {.settings = {{"metadata.log.max.record.bytes.between.snapshots", "2000"}}});
+  Workload workload(world, cluster.broker_endpoints(), 1);
+  world.run_for(60s);
+  for (int node = 0; node < cluster.size(); ++node) {
+    const auto files = cluster.machine(node).disk().list("/data/__cluster_metadata-0").value();
+    const auto count = [&](std::string_view ending) {
+      return std::ranges::count_if(files, [&](const auto& file) { return file.name.ends_with(ending); });
+    };
+    EXPECT_EQ(count(".checkpoint"), 1);
+    EXPECT_LE(count(".log"), 3);
+    EXPECT_LE(count(".snapshot"), 5);
+    EXPECT_EQ(count("00000000000000000000.log"), 0);
+    cluster.cut_power(node);
+  }
+  for (int node = 0; node < cluster.size(); ++node) cluster.start(node);
+  ASSERT_TRUE(workload.makes_progress(5));
+  EXPECT_TRUE(workload.finish());
+}
+
 TEST(Simulation, ASlowMetadataCommitFencesNobody) {
   World world(1);
   Cluster cluster(world, {.controllers = 1, .brokers = 3});

@@ -18,6 +18,7 @@ constexpr int fewest_faults = 10;
 constexpr std::string_view probes[] = {
     "Cut the metadata log",
     "Cutting the unfinished end",
+    "Loaded the leader's snapshot",
     "Resigned as leader",
     "did not commit",
     "drops its uncommitted records",
@@ -48,6 +49,7 @@ void run_under_faults(World& world) {
   const bool syncs = !random.one_in(4);
   layout.settings["log.ack.durability"] = syncs ? "disk" : "page-cache";
   layout.settings["replica.lag.time.max.ms"] = random.one_in(2) ? "1500" : "30000";
+  layout.settings["metadata.log.max.record.bytes.between.snapshots"] = random.one_in(2) ? "3000" : "1000000";
   layout.settings["log.dir.failure.timeout.ms"] = "3000";
   layout.settings["leader.imbalance.check.interval.seconds"] = "3";
   Cluster cluster(world, layout);

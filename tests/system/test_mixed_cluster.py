@@ -10,7 +10,9 @@ def test_brokers_of_both_kinds_lead_in_turn(start_cluster, kind, controllers):
     quorum = (
         [(kind, Role.CONTROLLER)] * 3 if controllers == "three of ours" else [(Kind.KAFKA, Role.CONTROLLER)]
     )
-    cluster = start_cluster([*quorum, (kind, Role.BROKER), (Kind.KAFKA, Role.BROKER)])
+    # So that a broker which comes late, or comes back, has to load the other kind's snapshot.
+    settings = {"metadata.log.max.record.bytes.between.snapshots": 300}
+    cluster = start_cluster([*quorum, (kind, Role.BROKER), (Kind.KAFKA, Role.BROKER)], settings)
     ours, kafkas = cluster.brokers
     topic = cluster.create_topic("shared", replicas=[ours, kafkas], configs={"min.insync.replicas": 1})
     written = []

@@ -133,6 +133,44 @@ TEST_F(Loading, TransactionsShowWholeOrNotAtAll) {
   EXPECT_EQ(loader.image()->topic("orders")->partition_count(), 1);
 }
 
+TEST_F(Loading, ASnapshotRebuildsTheImageWithRecordsOfOtherKinds) {
+  create_orders();
+  const std::vector<NodeId> second{NodeId(2)};
+  commit({FeatureLevelRecord{"eligible.leader.replicas.version", 1},
+          RegisterBrokerRecord{.broker_id = NodeId(1),
+                               .incarnation_id = other,
+                               .broker_epoch = BrokerEpoch(4),
+                               .end_points = {{"A", "host", 1, 0}},
+                               .features = {{"f", 0, 2}},
+                               .rack = "north",
+                               .fenced = false,
+                               .in_controlled_shutdown = true,
+                               .log_dirs = {orders}},
+          RegisterControllerRecord{
+              .controller_id = NodeId(9), .incarnation_id = orders, .end_points = {{"C", "host", 2, 0}}},
+          PartitionChangeRecord{.partition_id = 1,
+                                .topic_id = orders,
+                                .isr = std::vector<NodeId>(),
+                                .leader = NodeId(),
+                                .adding_replicas = second,
+                                .leader_recovery_state = leader_recovering,
+                                .eligible_leader_replicas = second,
+                                .last_known_elr = second},
+          ConfigRecord{ConfigResource::topic, "orders", "retention.ms", "1"},
+          ProducerIdsRecord{NodeId(1), BrokerEpoch(4), ProducerId(2000)}});
+  const Bytes quota = Bytes::copy_of("\1\x0e\0whatever it says"sv);
+  commit_values({quota});
+
+  const std::vector<Bytes> records = loader.capture()();
+  EXPECT_TRUE(records.back() == quota);
+  Loader restarted([](const Error& error) { ADD_FAILURE() << error.message; });
+  restarted.on_snapshot({.end_offset = end, .records = records});
+  EXPECT_TRUE(restarted.committed() == *loader.image());
+
+  commit({BeginTransactionRecord{}});
+  EXPECT_FALSE(loader.capture());
+}
+
 TEST_F(Loading, ASnapshotNamesTheTopicsThatItLacks) {
   create_orders();
   loader.on_snapshot({.end_offset = Offset(50), .records = encoded({version, TopicRecord{"other", other}})});
