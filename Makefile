@@ -7,6 +7,8 @@
 #   make format     rewrites the sources in the project's style
 #   make sanitize   the tests under the address and undefined-behaviour sanitizers
 #   make bench      measures skidway beside Kafka              ROWS="produce small" ARGS=--quick
+#   make simulate   the simulator on fresh seeds               ARGS="--minutes 45"
+#   make plant-bugs shows that the simulator finds bugs
 #   make soak       real nodes under faults, as root           ARGS="--minutes 30 --broker kafka"
 #   make install    into $(DESTDIR)$(PREFIX)/bin
 #   make clean      removes the build folders
@@ -28,7 +30,7 @@ INSTALL_PACKAGES := tools/install_packages.sh
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell nproc)
 
-.PHONY: build run test lint format sanitize bench soak install clean
+.PHONY: build run test lint format sanitize bench simulate plant-bugs soak install clean
 .PHONY: build-packages configure-tests test-tools lint-tools
 # Ninja does the work in parallel; two of these steps at once would fight over apt or the build folder.
 .NOTPARALLEL:
@@ -68,6 +70,13 @@ sanitize: test-tools
 bench: configure-tests test-tools
 	cmake --build build --target skidway bench_load bench_floor
 	PYTHONPATH=tests $(VENV)/bin/python bench/run.py $(ARGS) $(ROWS)
+
+simulate: configure-tests
+	cmake --build build --target sim_cluster
+	python3 tools/simulate.py build/tests/sim_cluster $(ARGS)
+
+plant-bugs: configure-tests
+	python3 tools/plant_bugs.py $(ARGS)
 
 # In a network namespace of its own, so that its hosts and its firewall rules go with it.
 soak: build test-tools

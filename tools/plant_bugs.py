@@ -1,0 +1,187 @@
+"""Shows that the simulator has teeth: plants real bugs in a copy of the tree, one at a time.
+
+A bug is a piece of the source and what takes its place. Spaces do not count.
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# Whole clusters, and quorums by themselves.
+SIMULATIONS = {"sim_cluster": "*", "unit_raft": "*Quorum*"}
+
+
+@dataclass(frozen=True)
+class Bug:
+    name: str
+    file: str
+    sound: str
+    planted: str
+
+    def planted_in(self, source: str) -> str:
+        pattern = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", self.sound)))
+        changed, count = re.subn(pattern, lambda _: self.planted, source)
+        if count != 1:
+            raise ValueError(f"'{self.name}' fits {count} places in src/{self.file}: bring it up to date")
+        return changed
+
+
+BUGS = (
+    Bug(
+        "vote-not-stored",
+        "raft/driver.cc",
+        "if (promise == stored_promise_) return true;",
+        "if (promise.epoch.known()) return true;",
+    ),
+    Bug(
+        "vote-for-a-shorter-log",
+        "raft/election.cc",
+        "|| ballot.log_end < moment.log_end) return false;",
+        ") return false;",
+    ),
+    Bug("commit-of-an-old-epoch", "raft/progress.cc", "held > epoch_start_ ? held : Offset()", "held"),
+    Bug("commit-without-a-majority", "raft/progress.cc", "ends.at(voters.majority() - 1)", "ends.at(0)"),
+    Bug("voter-fetches-before-its-sync", "raft/driver_following.cc", "|| !log_->synced() ||", "||"),
+    Bug(
+        "reply-before-the-commit",
+        "controller/term.cc",
+        "if (commit_waiters_.empty() && written_ <= released_) return waiter(true);",
+        "if (commit_waiters_.empty()) return waiter(true);",
+    ),
+    Bug(
+        "leader-from-outside-the-isr",
+        "controller/leadership.cc",
+        "partition.isr.empty() ? partition.elr : partition.isr;",
+        "partition.replicas;",
+    ),
+    Bug(
+        "unclean-stop-ignored",
+        "controller/membership.cc",
+        "unclean ? Records::maybe_lost : Records::kept",
+        "Records::kept",
+    ),
+    Bug("shortest-log-elected", "controller/log_ends.cc", "end > best_end", "end < best_end"),
+    Bug(
+        "journal-not-synced",
+        "log/journal.cc",
+        "SKIDWAY_TRY(half->file->sync()); return std::move(buffer);",
+        "return std::move(buffer);",
+    ),
+    Bug(
+        "acknowledgement-before-sync",
+        "log/log_sync.cc",
+        "Offset durable = written_offset_; if (options_.durability == Durability::disk) {",
+        "Offset durable = written_offset_; if (false) {",
+    ),
+    Bug(
+        "follower-fetches-before-its-sync",
+        "replication/fetcher.cc",
+        "if (log.durable_offset() < log.end_offset()) return;",
+        "if (!log.durable_offset().known()) return;",
+    ),
+    Bug(
+        "truncation-to-the-high-watermark",
+        "replication/fetcher.cc",
+        "const Key key(partition->topic_id(), partition->name().partition);",
+        "const Key key(partition->topic_id(), partition->name().partition);"
+        "partition->truncate_to(partition->high_watermark());",
+    ),
+    Bug(
+        "divergence-ignored",
+        "replication/partition.cc",
+        "end.epoch < position.last_fetched_epoch || end.end_offset < position.offset",
+        "log_->end_offset() < position.offset",
+    ),
+    Bug(
+        "joining-the-isr-early",
+        "replication/partition_isr.cc",
+        "position.offset >= std::max(high_watermark_, epoch_start_offset_);",
+        "true;",
+    ),
+    Bug(
+        "high-watermark-ignores-followers",
+        "replication/partition_isr.cc",
+        "if (follower.end_offset < reached && holds_high_watermark(follower))",
+        "if (follower.end_offset < reached && !follower.id.known())",
+    ),
+    Bug(
+        "acknowledgement-below-the-least-isr",
+        "replication/partition_isr.cc",
+        "return assignment_.isr.size() >= std::min",
+        "return assignment_.isr.size() + 1 >= std::min",
+    ),
+    Bug(
+        "consumers-read-past-the-high-watermark",
+        "replication/partition.cc",
+        "to_the_end ? log_->end_offset() : high_watermark_;",
+        "to_the_end ? log_->end_offset() : log_->written_offset();",
+    ),
+    Bug(
+        "retries-stored-twice",
+        "log/log.cc",
+        "if (original.known())",
+        "if (original.known() && failure_)",
+    ),
+    Bug(
+        "commit-answered-at-once",
+        "coordinator/shard.cc",
+        "replication::Acks::all",
+        "replication::Acks::none",
+    ),
+)
+
+
+def first_failure(tree: Path) -> str | None:
+    """Builds and runs the simulations, and gives the first that fails."""
+    build = tree / "build"
+    subprocess.run(
+        ["cmake", "--build", build, "--target", *SIMULATIONS], check=True, stdout=subprocess.DEVNULL
+    )
+    for program, tests in SIMULATIONS.items():
+        command = [str(build / "tests" / program), f"--gtest_filter={tests}", "--gtest_fail_fast"]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode != 0:
+            test: str = re.findall(r"\[ RUN +\] (\S+)", done.stdout)[-1]
+            return " ".join([test, *re.findall(r"SKIDWAY_SIM_SEEDS=\S+", done.stdout)[:1]])
+    return None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="default: all of them")
+    names = parser.parse_args().names
+    if unknown := set(names) - {bug.name for bug in BUGS}:
+        parser.error(f"there is no bug called {', '.join(sorted(unknown))}")
+    missed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        tree = Path(folder) / "skidway"
+        shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build*", ".*", "*-data"))
+        settings = ["-DCMAKE_BUILD_TYPE=Release", "-DSKIDWAY_TESTS=ON"]
+        subprocess.run(
+            ["cmake", "-B", "build", "-G", "Ninja", *settings],
+            cwd=tree,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        if failure := first_failure(tree):
+            sys.exit(f"{failure} fails with no bug planted")
+        for bug in (bug for bug in BUGS if not names or bug.name in names):
+            path = tree / "src" / bug.file
+            sound = path.read_text()
+            path.write_text(bug.planted_in(sound))
+            failure = first_failure(tree)
+            path.write_text(sound)
+            missed += failure is None
+            print(f"{bug.name}: {f'caught by {failure}' if failure else 'MISSED'}", flush=True)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
