@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(skidway LANGUAGES CXX)
 
 option(SKIDWAY_TESTS "Build the tests and the benchmark programs" OFF)
-option(SKIDWAY_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+set(SKIDWAY_SANITIZE "" CACHE STRING "The sanitizers to build with, as for -fsanitize")
 
 include(cmake/compiler.cmake)
 include(cmake/layers.cmake)

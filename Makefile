@@ -5,7 +5,7 @@
 #   make test       unit, simulation and system tests          ARGS="-k pipeline" goes to pytest
 #   make lint       formatters' checks, clang-tidy, mypy       FILES="src/log/log.cc" limits the C++
 #   make format     rewrites the sources in the project's style
-#   make sanitize   the tests under the address and undefined-behaviour sanitizers
+#   make sanitize   the tests under ASan and UBSan, and the order pipeline under TSan
 #   make bench      measures skidway beside Kafka              ROWS="produce small" ARGS=--quick
 #   make simulate   the simulator on fresh seeds               ARGS="--minutes 45"
 #   make plant-bugs shows that the simulator finds bugs
@@ -62,10 +62,13 @@ format: lint-tools
 
 sanitize: test-tools
 	@$(INSTALL_PACKAGES) $(BUILD_PACKAGES) $(TEST_BUILD_PACKAGES)
-	$(CONFIGURE) -B build-sanitize -DCMAKE_BUILD_TYPE=Debug -DSKIDWAY_TESTS=ON -DSKIDWAY_SANITIZE=ON
+	$(CONFIGURE) -B build-sanitize -DCMAKE_BUILD_TYPE=Debug -DSKIDWAY_TESTS=ON -DSKIDWAY_SANITIZE=address,undefined
 	cmake --build build-sanitize
 	$(CTEST) --test-dir build-sanitize
 	SKIDWAY_BINARY=build-sanitize/skidway $(VENV)/bin/pytest $(ARGS)
+	$(CONFIGURE) -B build-threads -DCMAKE_BUILD_TYPE=Debug -DSKIDWAY_SANITIZE=thread
+	cmake --build build-threads
+	SKIDWAY_BINARY=build-threads/skidway $(VENV)/bin/pytest tests/system/test_order_pipeline.py
 
 bench: configure-tests test-tools
 	cmake --build build --target skidway bench_load bench_floor
@@ -87,7 +90,7 @@ install: build
 	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build build-sanitize
+	rm -rf build build-sanitize build-threads
 
 build-packages:
 	@$(INSTALL_PACKAGES) $(BUILD_PACKAGES)

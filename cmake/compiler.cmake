@@ -18,6 +18,6 @@ endif()
 add_link_options(-fuse-ld=mold -Wl,--gc-sections -Wl,--as-needed)
 
 if(SKIDWAY_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${SKIDWAY_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${SKIDWAY_SANITIZE})
 endif()

@@ -47,7 +47,7 @@ BrokerRole::BrokerRole(const Resources& resources, const config::Settings& setti
       controller_(loop_, quorum, settings),
       isr_channel_(loop_, quorum, settings.node_id),
       shared_{settings, storage.cluster_id(), controller_},
-      log_ends_(loop_, quorum, settings.node_id, shared_.replica_sets),
+      reporter_(loop_, quorum, settings.node_id, directory_ids_, shared_.replica_sets),
       shares_(resources.data_loops.size()) {
   shared_.brokers.resize(shares_.size());
   shared_.replica_sets.resize(shares_.size());
@@ -133,7 +133,7 @@ void BrokerRole::publish(const std::shared_ptr<const metadata::Image>& image, co
     });
   }
   controller_.note_published(image->offset + 1);
-  log_ends_.on_image(image, delta);
+  reporter_.on_image(image, delta);
 }
 
 void BrokerRole::admit(const std::string& listener, std::unique_ptr<runtime::Socket> socket) {

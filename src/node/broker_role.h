@@ -7,7 +7,7 @@
 
 #include "broker/broker.h"
 #include "broker/controller_link.h"
-#include "broker/log_end_reporter.h"
+#include "broker/replica_reporter.h"
 #include "node/node.h"
 #include "node/storage.h"
 #include "replication/isr_channel.h"
@@ -68,7 +68,7 @@ class BrokerRole {
   broker::ControllerLink controller_;
   replication::IsrChannel isr_channel_;
   broker::BrokerNode shared_;
-  broker::LogEndReporter log_ends_;
+  broker::ReplicaReporter reporter_;
   std::vector<Share> shares_;
   // For each loop: how many checks ago it was asked after its disk, and what it last answered.
   struct DiskCheck {

@@ -53,11 +53,13 @@ class ReplicaSet final : PartitionHost {
 
   // Null unless it is here. The pointer is good until the next `apply`; `shared_from_this` keeps it longer.
   Partition* find(std::string_view topic, int32_t partition) const;
+  // With the id of its directory.
   template <class Visit>
   void for_each(Visit visit) const {
     for (const auto& [name, topic] : topics_) {
       for (const auto& [index, replica] : topic.replicas) {
-        if (!replica.partition->stopped()) visit(*replica.partition);
+        if (!replica.partition->stopped())
+          visit(*replica.partition, setup_.directories[replica.directory].id);
       }
     }
   }

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import programs
 from harness.ports import HOST
 
-SANITIZER_REPORT = re.compile(r"^.*(?:ERROR: \w+Sanitizer|: runtime error: ).*$", re.MULTILINE)
+SANITIZER_REPORT = re.compile(r"^.*(?:(?:ERROR|WARNING): \w+Sanitizer|: runtime error: ).*$", re.MULTILINE)
 STOP_TIMEOUT = 60
 
 

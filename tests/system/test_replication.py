@@ -1,12 +1,16 @@
 """The ISR, min.insync.replicas, the high watermark and truncation, as brokers come and go."""
 
 import os
+import re
 import signal
+
+import pytest
 
 from harness import requests
 from harness.batches import batch
 from harness.cluster import combined, separate
 from harness.node import kill_together
+from harness.programs import kafka_tool
 from harness.wire import Code, Connection
 
 
@@ -107,3 +111,25 @@ def test_a_duplicate_is_recognised_by_a_new_leader_and_after_a_crash_of_all(star
     cluster.restart(*cluster.nodes)
     cluster.wait_for_isr(topic, cluster.brokers)
     send()
+
+
+@pytest.mark.skidway_only
+def test_a_broker_says_which_of_its_directories_holds_a_replica(new_cluster, kind):
+    cluster = new_cluster(combined(kind, 1))
+    (node,) = cluster.nodes
+    first, second = node.data, node.folder / "second"
+    node.properties["log.dirs"] = f"{first},{second}"
+    cluster.start()
+    topic = cluster.create_topic("payments", partitions=2)
+    directories = [
+        re.search(r"directory.id=(\S+)", (path / "meta.properties").read_text())[1]
+        for path in (first, second)
+    ]
+
+    def named():
+        log = first / "__cluster_metadata-0" / f"{0:020}.log"
+        dump = kafka_tool("DumpLogSegments", "--cluster-metadata-decoder", "--files", log)
+        changes = "".join(line for line in dump.splitlines() if "PARTITION_CHANGE_RECORD" in line)
+        return any(directory in changes for directory in directories)
+
+    cluster.wait_for(f"the directories of {topic} to be in the metadata", named)

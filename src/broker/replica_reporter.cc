@@ -1,0 +1,107 @@
+#include "broker/replica_reporter.h"
+
+#include <algorithm>
+
+namespace skidway::broker {
+namespace {
+
+using runtime::Task;
+
+constexpr Duration report_interval = 250ms;
+// Kafka's controller takes no more at once.
+constexpr size_t most_directory_reports = 2250;
+
+// A replica whose directory is gone has started from nothing. Naming its new one makes it fit to lead, so
+// that waits until it has caught up with a leader, or there is no other copy.
+bool may_name_directory(const metadata::Image& image, const metadata::Partition& partition, NodeId self) {
+  const metadata::Broker* broker = image.broker(self);
+  if (broker == nullptr) return false;
+  if (broker->has_online(partition.directory_on(self)) || partition.replicas.size() == 1) return true;
+  return partition.in_isr(self) && partition.leader.known() && partition.leader != self;
+}
+
+}  // namespace
+
+ReplicaReporter::ReplicaReporter(runtime::Loop& loop, raft::Quorum& quorum, NodeId self,
+                                 const std::vector<Uuid>& directories,
+                                 const std::vector<replication::ReplicaSet*>& replica_sets)
+    : loop_(loop),
+      self_(self),
+      directories_(directories),
+      replica_sets_(replica_sets),
+      channel_(loop, quorum, fmt::format("broker-{}-replicas", self)) {}
+
+void ReplicaReporter::on_image(const std::shared_ptr<const metadata::Image>& image,
+                               const metadata::Delta& delta) {
+  image_ = image;
+  if (!calls_for_a_report(delta)) return;
+  look_again_ = true;
+  if (tasks_.empty()) tasks_.spawn(keep_reporting());
+}
+
+bool ReplicaReporter::calls_for_a_report(const metadata::Delta& delta) const {
+  for (const auto& [id, indexes] : delta.partitions) {
+    const metadata::Topic& topic = *image_->topic(id);
+    for (const int32_t index : indexes) {
+      const metadata::Partition& partition = *topic.partition(index);
+      if (!partition.has_replica(self_)) continue;
+      if (partition.lacks_safe_replica() ||
+          std::ranges::count(directories_, partition.directory_on(self_)) == 0)
+        return true;
+    }
+  }
+  return delta.everything;
+}
+
+template <class Request>
+Task<bool> ReplicaReporter::send(Request request) {
+  const metadata::Broker* self = image_->broker(self_);
+  if (self == nullptr) co_return false;
+  request.broker_id = self_;
+  request.broker_epoch = self->epoch;
+  const runtime::Future<Result<typename Request::Response>> answer;
+  channel_.send(std::move(request), 5s, raft::not_controller, answer.callback());
+  const Result<typename Request::Response> response = co_await answer;
+  co_return response.has_value();
+}
+
+Task<> ReplicaReporter::keep_reporting() {
+  while (std::exchange(look_again_, false)) {
+    Reports reports = co_await gather();
+    if (reports.log_ends.logs.empty() && reports.directories.directories.empty()) continue;
+    bool taken = true;
+    if (!reports.directories.directories.empty()) taken = co_await send(std::move(reports.directories));
+    if (!reports.log_ends.logs.empty()) taken = co_await send(std::move(reports.log_ends));
+    // A Kafka controller does not take log ends; the next controller may.
+    co_await runtime::sleep(loop_, taken ? report_interval : 10 * report_interval);
+    look_again_ = true;
+  }
+}
+
+Task<ReplicaReporter::Reports> ReplicaReporter::gather() {
+  Reports reports;
+  for (replication::ReplicaSet* replicas : replica_sets_) {
+    const runtime::Future<Reports> answer;
+    replicas->loop().post([replicas, self = self_, reports = std::move(reports),
+                           done = runtime::return_to(loop_, answer.callback())]() mutable {
+      replicas->for_each([&](const replication::Partition& replica, Uuid directory) {
+        const metadata::Partition& partition = replica.assignment();
+        const int32_t index = replica.name().partition;
+        if (partition.lacks_safe_replica()) {
+          reports.log_ends.logs.push_back({replica.topic_id(), index, partition.leader_epoch,
+                                           replica.last_record_epoch(), replica.log().end_offset()});
+        }
+        auto& named = reports.directories.directories;
+        if (partition.directory_on(self) != directory && named.size() < most_directory_reports &&
+            may_name_directory(replicas->image(), partition, self)) {
+          named.push_back({directory, {{replica.topic_id(), {{index}}}}});
+        }
+      });
+      done(std::move(reports));
+    });
+    reports = co_await answer;
+  }
+  co_return reports;
+}
+
+}  // namespace skidway::broker
