@@ -30,8 +30,6 @@ namespace skidway::controller {
 
 class Term;
 
-void fence_the_dead();
-
 // Give it to `Quorum::add_listener`, after the loader.
 class Controller final : public raft::Listener {
  public:
@@ -81,6 +79,8 @@ class Controller final : public raft::Listener {
   void on_leadership(raft::Leadership leadership) override;
 
  private:
+  void fence_the_dead();
+
   runtime::Loop& loop_;
   const config::Settings& settings_;
   raft::Quorum& quorum_;

@@ -17,18 +17,21 @@ Record with_registration(Record record, const Registration& node) {
 }
 
 protocol::RegisterBrokerRecord record_of(const Broker& broker) {
-  return with_registration(protocol::RegisterBrokerRecord{.broker_id = broker.id,
-                                                          .broker_epoch = broker.epoch,
-                                                          .rack = broker.rack,
-                                                          .fenced = broker.fenced,
-                                                          .in_controlled_shutdown = broker.in_controlled_shutdown,
-                                                          .log_dirs = broker.directories,
-                                                          .cordoned_log_dirs = broker.cordoned_directories},
-                           broker);
+  return with_registration(
+      protocol::RegisterBrokerRecord{.broker_id = broker.id,
+                                     .broker_epoch = broker.epoch,
+                                     .rack = broker.rack,
+                                     .fenced = broker.fenced,
+                                     .in_controlled_shutdown = broker.in_controlled_shutdown,
+                                     .log_dirs = broker.directories,
+                                     .cordoned_log_dirs = broker.cordoned_directories},
+      broker);
 }
 
 protocol::PartitionRecord record_of(Uuid topic_id, int32_t index, const Partition& partition) {
-  const auto unless_empty = [](const std::vector<NodeId>& nodes) { return nodes.empty() ? std::nullopt : std::optional(nodes); };
+  const auto unless_empty = [](const std::vector<NodeId>& nodes) {
+    return nodes.empty() ? std::nullopt : std::optional(nodes);
+  };
   return {.partition_id = index,
           .topic_id = topic_id,
           .replicas = partition.replicas,
@@ -57,15 +60,18 @@ std::vector<Bytes> snapshot_records(const Image& image) {
     if (name != metadata_version_feature) add(protocol::FeatureLevelRecord{name, level});
   }
   for (const auto& [id, broker] : image.brokers) add(record_of(broker));
-  for (const auto& [id, controller] : image.controllers) add(with_registration(protocol::RegisterControllerRecord{id}, controller));
+  for (const auto& [id, controller] : image.controllers)
+    add(with_registration(protocol::RegisterControllerRecord{id}, controller));
   for (const auto& [name, topic] : image.topics) {
     add(protocol::TopicRecord{name, topic.id});
     for (const auto& [index, partition] : topic.partitions) add(record_of(topic.id, index, partition));
   }
   for (const auto& [resource, properties] : image.configs) {
-    for (const auto& [key, value] : properties) add(protocol::ConfigRecord{resource.type, resource.name, key, value});
+    for (const auto& [key, value] : properties)
+      add(protocol::ConfigRecord{resource.type, resource.name, key, value});
   }
-  if (image.next_producer_id > ProducerId(0)) add(protocol::ProducerIdsRecord{NodeId(), BrokerEpoch(), image.next_producer_id});
+  if (image.next_producer_id > ProducerId(0))
+    add(protocol::ProducerIdsRecord{NodeId(), BrokerEpoch(), image.next_producer_id});
   for (const auto& [number, value] : image.foreign_records) values.push_back(value);
   return values;
 }

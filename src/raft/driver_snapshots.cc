@@ -16,13 +16,16 @@ void Driver::note_delivered(const CommittedBatch& batch) {
 
 bool Driver::snapshot_is_due() const {
   const Millis interval = settings_.metadata_log_max_snapshot_interval;
-  const bool old = interval > 0s && bytes_since_snapshot_ > 0 && loop_.now() - first_since_snapshot_ >= interval;
+  const bool old =
+      interval > 0s && bytes_since_snapshot_ > 0 && loop_.now() - first_since_snapshot_ >= interval;
   return old || bytes_since_snapshot_ >= settings_.metadata_log_max_record_bytes_between_snapshots;
 }
 
 void Driver::take_snapshot_if_due() {
   // A snapshot that is ahead of the synced log would cost that log at the next start.
-  if (writing_snapshot_ || installing_snapshot_ || !snapshot_is_due() || log_->records().durable_offset() < delivered_) return;
+  if (writing_snapshot_ || installing_snapshot_ || !snapshot_is_due() ||
+      log_->records().durable_offset() < delivered_)
+    return;
   Listener::Capture capture;
   for (const Listener* listener : listeners_) {
     if (!capture) capture = listener->capture();
@@ -36,7 +39,8 @@ void Driver::take_snapshot_if_due() {
   writing_snapshot_ = true;
   bytes_since_snapshot_ = 0;
   loop_.compute(
-      [files = files_, id, timestamp_ms = timestamp_ms, contents = std::move(contents), capture = std::move(capture)]() mutable -> Result<> {
+      [files = files_, id, timestamp_ms = timestamp_ms, contents = std::move(contents),
+       capture = std::move(capture)]() mutable -> Result<> {
         contents.records = capture();
         SKIDWAY_TRY(files.write_snapshot(id, encode_snapshot(contents, timestamp_ms, id.epoch)));
         return files.remove_snapshots_before(id);
