@@ -74,7 +74,7 @@ void run_under_faults(World& world) {
 TEST(Faults, LoseNothingAndAreFollowedByAWholeCluster) {
   std::map<std::string_view, int> reached;
   int seeds = 0;
-  for_each_seed(60, [&](World& world) {
+  for_each_seed(400, [&](World& world) {
     run_under_faults(world);
     ++seeds;
     for (const std::string& line : world.log_lines()) {
@@ -82,7 +82,7 @@ TEST(Faults, LoseNothingAndAreFollowedByAWholeCluster) {
     }
   });
   for (const auto& [probe, count] : reached) {
-    EXPECT_TRUE(count > 0 || seeds < 60) << "no seed reached: " << probe;
+    EXPECT_TRUE(count > 0 || seeds < 200) << "no seed reached: " << probe;
   }
 }
 
