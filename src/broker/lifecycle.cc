@@ -20,6 +20,11 @@ constexpr Duration stop_silence = 2s;
 constexpr Duration last_broker_stop_silence = 200ms;
 constexpr Duration longest_stop = 15s;
 
+// The session is the controller's setting, which this node cannot see, and is 1.5 s unless it says otherwise.
+Duration heartbeat_interval(const config::Settings& settings) {
+  return std::min<Duration>(settings.broker_heartbeat_interval, 300ms);
+}
+
 template <class Request>
 void describe_node(Request& request, const config::Settings& settings, bool as_controller) {
   for (const config::Listener& listener : settings.advertised_listeners) {
@@ -171,7 +176,7 @@ void Lifecycle::on_registration(const Result<protocol::BrokerRegistrationRespons
       log_.info("registered as broker {} with epoch {}", settings_.node_id, epoch_);
       follow_registration();
       if (!heartbeat_under_way_)
-        broker_timer_.start(settings_.broker_heartbeat_interval, [this] { send_heartbeat(); });
+        broker_timer_.start(heartbeat_interval(settings_), [this] { send_heartbeat(); });
       return;
     case ErrorCode::inconsistent_cluster_id:
       return give_up(
@@ -212,7 +217,10 @@ void Lifecycle::follow_registration() {
   if (self == nullptr || self->incarnation != incarnation_) return;
   const bool fenced = self->fenced;
   epoch_ = self->epoch;
-  if (!std::exchange(registered_, true)) setup_.on_registered();
+  if (!std::exchange(registered_, true)) {
+    renew_contact();
+    setup_.on_registered();
+  }
   if (!fenced && !std::exchange(unfenced_, true) && setup_.on_unfenced) setup_.on_unfenced();
 }
 
@@ -251,15 +259,15 @@ void Lifecycle::on_heartbeat(const Result<protocol::BrokerHeartbeatResponse>& re
   if (failing && !controller_silent_) log_.warning("heartbeats to the controller fail with {}", error);
   if (!failing && controller_silent_) log_.info("the controller answers heartbeats again");
   controller_silent_ = failing;
-  if (!failing) renew_contact();
+  // A fenced broker may not have seen its metadata, and is no surer that it leads than one that is cut off.
+  if (!failing && !response->is_fenced) renew_contact();
 
   if (stopped_ && !failing) {
     if (response->should_shut_down) return halt();
     await_leave();
   }
   if (heartbeat_outdated_) return send_heartbeat();
-  broker_timer_.start(stopped_ ? handover_poll : settings_.broker_heartbeat_interval,
-                      [this] { send_heartbeat(); });
+  broker_timer_.start(stopped_ ? handover_poll : heartbeat_interval(settings_), [this] { send_heartbeat(); });
 }
 
 }  // namespace skidway::broker

@@ -116,10 +116,6 @@ class Reading {
                  {"log.dir", "./skidway-data"}};
     }
     if (given("broker.id") && value("broker.id") != "-1") implied["node.id"] = value("broker.id");
-    const int64_t five_beats_ms = 5 * std::stoll(value("broker.heartbeat.interval.ms"));
-    if (five_beats_ms > std::stoll(value("broker.session.timeout.ms"))) {
-      implied["broker.session.timeout.ms"] = std::to_string(std::min<int64_t>(five_beats_ms, INT32_MAX));
-    }
   }
 
   Result<> store_plain_values() {

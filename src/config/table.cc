@@ -155,10 +155,9 @@ constexpr Setting rows[] = {
       .into<&Settings::controller_quorum_fetch_snapshot_max_bytes>()
       .says("How much of a snapshot one fetch asks for."),
   applied("broker.heartbeat.interval.ms", int32, "300").range(1).into<&Settings::broker_heartbeat_interval>()
-      .says("How often a broker reports to the controller."),
+      .says("How often a broker reports to the controller; at least every 300 ms."),
   applied("broker.session.timeout.ms", int32, "1500").range(1).into<&Settings::broker_session_timeout>()
-      .says("A broker that is silent for this long is fenced. Unless given: five heartbeats or more, and "
-            "9 s for a Kafka broker."),
+      .says("A broker that is silent for this long is fenced. Unless given, 9 s for a Kafka broker."),
   applied("initial.broker.registration.timeout.ms", int32, "60000").range(1)
       .into<&Settings::initial_broker_registration_timeout>()
       .says("How long a starting broker tries to register."),

@@ -58,7 +58,7 @@ Controller::Controller(runtime::Loop& loop, const config::Settings& settings, ra
       cluster_id_(std::move(cluster_id)),
       bootstrap_records_(std::move(bootstrap_records)),
       on_failure_(std::move(on_failure)),
-      probes_(loop, [this] { fence_the_dead(); }) {}
+      probes_(loop, settings.inter_broker_listener_name, [this] { fence_the_dead(); }) {}
 
 Controller::~Controller() = default;
 

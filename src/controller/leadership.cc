@@ -58,7 +58,8 @@ void Leadership::withdraw_if_unfit(Partition& partition, NodeId replica) {
 }
 
 void Leadership::disqualify(Partition& partition, NodeId replica) {
-  if (!tracks_eligible()) return;
+  // Whatever a sole replica has lost, there is no better one to wait for.
+  if (!tracks_eligible() || partition.replicas.size() == 1) return;
   std::vector<NodeId> isr = partition.isr;
   if (std::erase(isr, replica) > 0) set_isr(partition, std::move(isr));
   std::erase(partition.elr, replica);
@@ -99,6 +100,12 @@ void Leadership::commit(int32_t index, Partition wanted) {
   if (!wanted.leader.known() && current.leader.known() && tracks_eligible())
     wanted.last_known_elr = {current.leader};
   if (wanted == current) return;
+  if (wanted.lacks_safe_replica() && !current.lacks_safe_replica()) {
+    draft_.note(
+        "every replica of {}-{} may have lost records, so it waits until all have said where their logs end. "
+        "If one is gone for good, or is Kafka's, ask for an unclean election",
+        name_, index);
+  }
 
   protocol::PartitionChangeRecord record{.partition_id = index, .topic_id = id_};
   if (wanted.isr != current.isr) record.isr = wanted.isr;

@@ -35,12 +35,13 @@ class Probes::Probe final : runtime::SocketEvents {
     timer_.cancel();
     if (socket) {
       answered_ = true;
+      dead = false;
       socket_ = std::move(*socket);
       return socket_->attach(probes_.loop_, *this);
     }
-    if (!answered_ || socket.error().kind != Failure::refused) return dial_again();
-    dead = true;
-    probes_.on_death_();
+    dial_again();
+    if (answered_ && socket.error().kind == Failure::refused && !std::exchange(dead, true))
+      probes_.on_death_();
   }
 
   // A dying process may still accept one connection, so the first pauses are short.
@@ -68,7 +69,8 @@ class Probes::Probe final : runtime::SocketEvents {
   runtime::Lifetime attempt_;
 };
 
-Probes::Probes(runtime::Loop& loop, runtime::Job on_death) : loop_(loop), on_death_(std::move(on_death)) {}
+Probes::Probes(runtime::Loop& loop, std::string listener, runtime::Job on_death)
+    : loop_(loop), listener_(std::move(listener)), on_death_(std::move(on_death)) {}
 
 Probes::~Probes() = default;
 
@@ -76,9 +78,10 @@ void Probes::follow(const metadata::Image& image) {
   auto before = std::exchange(probes_, {});
   for (const auto& [id, broker] : image.brokers) {
     if (broker.fenced || broker.listeners.empty()) continue;
+    const metadata::Listener* inner = broker.listener(listener_);
+    const Endpoint& endpoint = (inner != nullptr ? *inner : broker.listeners.front()).endpoint;
     std::unique_ptr<Probe>& known = before[{id, broker.epoch}];
-    probes_[{id, broker.epoch}] =
-        known ? std::move(known) : std::make_unique<Probe>(*this, broker.listeners.front().endpoint);
+    probes_[{id, broker.epoch}] = known ? std::move(known) : std::make_unique<Probe>(*this, endpoint);
   }
 }
 

@@ -16,8 +16,10 @@ namespace skidway::controller {
 
 class Probes {
  public:
-  // `on_death` is called when `dead` has gained a broker.
-  Probes(runtime::Loop& loop, runtime::Job on_death);
+  // It dials `listener` where a broker has one of that name, and otherwise the first. `on_death` is called
+  // when
+  // `dead` has gained a broker.
+  Probes(runtime::Loop& loop, std::string listener, runtime::Job on_death);
   ~Probes();
 
   // Probes the brokers that the image has unfenced.
@@ -28,6 +30,7 @@ class Probes {
   class Probe;
 
   runtime::Loop& loop_;
+  std::string listener_;
   runtime::Job on_death_;
   std::map<std::pair<NodeId, BrokerEpoch>, std::unique_ptr<Probe>> probes_;
 };

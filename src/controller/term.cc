@@ -64,6 +64,12 @@ Result<> Term::bootstrap(std::vector<Bytes> values) {
     SKIDWAY_TRY(metadata::replay(SKIDWAY_TRY(metadata::decode_record(value)), image_, unused));
   if (image_.metadata_version() == 0) return fail(Failure::invalid, "they name no metadata.version");
   SKIDWAY_TRY(metadata::check_features(image_.features, metadata::supported_features()));
+  // Kafka's format tool leaves this to the first controller. Leaders and controllers must agree on it.
+  if (!image_.cluster_configs().contains("min.insync.replicas")) {
+    const metadata::Record minimum = metadata::founding_min_insync_replicas(settings_);
+    SKIDWAY_TRY(metadata::replay(minimum, image_, unused));
+    values.push_back(metadata::encode_record(minimum, image_.metadata_version()));
+  }
   if (write(std::move(values), "Bootstrap records")) {
     log_.info("began the metadata log with metadata.version {}", image_.metadata_version());
   }

@@ -39,6 +39,11 @@ Result<Record> decode_body(protocol::Reader& in, uint32_t type, int16_t version)
 
 }  // namespace
 
+protocol::ConfigRecord founding_min_insync_replicas(const config::Settings& settings) {
+  return {ConfigResource::broker, "", "min.insync.replicas",
+          std::to_string(settings.founding_min_insync_replicas)};
+}
+
 Bytes encode_record(const Record& record, int16_t metadata_version) {
   protocol::Writer out;
   out.unsigned_varint(frame_version);

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "config/settings.h"
 #include "protocol/messages/abort_transaction_record.h"
 #include "protocol/messages/access_control_entry_record.h"
 #include "protocol/messages/begin_transaction_record.h"
@@ -46,6 +47,9 @@ constexpr int8_t switch_off = -1;
 // Values of `leader_recovery_state`.
 constexpr int8_t leader_recovered = 0;
 constexpr int8_t leader_recovering = 1;
+
+// What a new cluster records cluster-wide.
+protocol::ConfigRecord founding_min_insync_replicas(const config::Settings& settings);
 
 // In the version that every node of a cluster at `metadata_version` can read.
 Bytes encode_record(const Record& record, int16_t metadata_version);

@@ -141,10 +141,9 @@ Result<std::vector<Bytes>> bootstrap_records(const config::Settings& settings, c
   const std::string feature(metadata::metadata_version_feature);
   const metadata::FeatureLevels levels = SKIDWAY_TRY(feature_levels(options));
   const int16_t version = levels.at(feature);
-  const protocol::ConfigRecord minimum{metadata::ConfigResource::broker, "", "min.insync.replicas",
-                                       std::to_string(settings.founding_min_insync_replicas)};
+
   std::vector records{metadata::encode_record(protocol::FeatureLevelRecord{feature, version}, version),
-                      metadata::encode_record(minimum, version)};
+                      metadata::encode_record(metadata::founding_min_insync_replicas(settings), version)};
   if (const auto& [name, level] = *levels.find(metadata::eligible_replicas_feature); level > 0) {
     records.push_back(metadata::encode_record(protocol::FeatureLevelRecord{name, level}, version));
   }

@@ -44,6 +44,8 @@ config::Settings Cluster::settings_of(int node) const {
         fmt::format("{}{}:9093", layout_.static_voters ? fmt::format("{}@", voter + 1) : "", host_of(voter)));
   }
   config::Properties properties = layout_.settings;
+  if (node >= layout_.controllers)
+    properties.insert(layout_.broker_settings.begin(), layout_.broker_settings.end());
   properties.insert({
       {"node.id", std::to_string(node + 1)},
       {"process.roles", roles},

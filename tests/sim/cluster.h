@@ -20,6 +20,8 @@ struct Layout {
   int brokers = 0;
   bool static_voters = false;
   config::Properties settings;
+  // For the nodes that are only brokers.
+  config::Properties broker_settings;
 };
 
 class Cluster {

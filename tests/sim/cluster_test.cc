@@ -86,6 +86,16 @@ TEST(Simulation, TheMetadataLogDoesNotGrowWithTheClustersAge) {
   EXPECT_TRUE(workload.finish());
 }
 
+TEST(Simulation, ABrokerWithKafkasHeartbeatSettingsIsNotFenced) {
+  World world(1);
+  const config::Properties kafkas{{"broker.heartbeat.interval.ms", "2000"},
+                                  {"broker.session.timeout.ms", "9000"}};
+  const Cluster cluster(world, {.controllers = 1, .brokers = 1, .broker_settings = kafkas});
+  world.run_for(10s);
+  EXPECT_EQ(world.times_logged("unfenced broker"), 1);
+  EXPECT_EQ(world.times_logged(": fenced broker"), 0);
+}
+
 TEST(Simulation, ASlowMetadataCommitFencesNobody) {
   World world(1);
   Cluster cluster(world, {.controllers = 1, .brokers = 3});
@@ -93,12 +103,8 @@ TEST(Simulation, ASlowMetadataCommitFencesNobody) {
   cluster.machine(0).pool_delay = 5s;
   const Workload workload(world, cluster.broker_endpoints(), 1);
   world.run_for(30s);
-  const auto logged = [&](std::string_view text) {
-    return std::ranges::any_of(world.log_lines(),
-                               [&](const std::string& line) { return line.contains(text); });
-  };
-  EXPECT_TRUE(logged("created topic"));
-  EXPECT_FALSE(logged(": fenced broker"));
+  EXPECT_GT(world.times_logged("created topic"), 0);
+  EXPECT_EQ(world.times_logged(": fenced broker"), 0);
 }
 
 TEST(Simulation, WithoutAQuorumAMissingTopicDoesNotHoldAConnection) {

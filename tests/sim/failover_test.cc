@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "protocol/messages/metadata_request.h"
+#include "protocol/messages/produce_request.h"
+#include "protocol/record_batch.h"
 #include "sim/cluster.h"
 #include "sim/workload.h"
 
@@ -15,11 +17,6 @@ class Failover : public testing::Test {
  protected:
   void SetUp() override { ASSERT_TRUE(workload.makes_progress(5)); }
 
-  std::ptrdiff_t logged(std::string_view text) const {
-    return std::ranges::count_if(world.log_lines(),
-                                 [&](const std::string& line) { return line.contains(text); });
-  }
-
   // As the last node, which these tests leave alone, sees it.
   std::ptrdiff_t partitions_led_by(int node) {
     const protocol::MetadataRequest request{.topics = {{{.name = "payments"}}}};
@@ -29,10 +26,26 @@ class Failover : public testing::Test {
     });
   }
 
+  protocol::ErrorCode append_with_one_ack(int32_t partition) {
+    const protocol::MetadataRequest lookup{.topics = {{{.name = "payments"}}}};
+    const Uuid topic_id = world.finish(observer.call(lookup, 1s)).value().topics.at(0).topic_id;
+    protocol::BatchBuilder batch;
+    batch.add(0, std::nullopt, as_bytes("note"));
+    protocol::ProduceRequest request{.acks = 1, .timeout_ms = 500};
+    request.topic_data = {{"payments", topic_id, {{partition, batch.finish()}}}};
+    return world.finish(to_first.call(request, 1s))
+        .value()
+        .responses.at(0)
+        .partition_responses.at(0)
+        .error_code;
+  }
+
   World world{1};
   Cluster cluster{world, {}};
   Workload workload{world, cluster.broker_endpoints(), 6};
-  rpc::Client observer{world.add_machine("observer").add_loop(), cluster.broker_endpoints().back(), "test"};
+  runtime::Loop& loop = world.add_machine("observer").add_loop();
+  rpc::Client observer{loop, cluster.broker_endpoints().back(), "test"};
+  rpc::Client to_first{loop, cluster.broker_endpoints().front(), "test"};
 };
 
 TEST_F(Failover, AKilledNodeIsFencedWithoutWaitingForItsSession) {
@@ -40,7 +53,7 @@ TEST_F(Failover, AKilledNodeIsFencedWithoutWaitingForItsSession) {
   for (int node = 0; node < cluster.size(); ++node) {
     cluster.kill(node);
     const std::string fencing = fmt::format("fenced broker {}: its process has ended", node + 1);
-    EXPECT_TRUE(world.run_until([&] { return logged(fencing) > 0; }, 400ms)) << fencing;
+    EXPECT_TRUE(world.run_until([&] { return world.times_logged(fencing) > 0; }, 400ms)) << fencing;
     EXPECT_TRUE(workload.makes_progress(5));
     cluster.start(node);
     world.run_for(3s);
@@ -65,7 +78,7 @@ TEST_F(Failover, ANodeThatKeepsFailingStopsGettingLeadershipBack) {
     world.run_for(45s);
   }
   // The first failure may have been the controller's own, which its successor knows nothing of.
-  EXPECT_LE(logged("back to their preferred leaders"), 2);
+  EXPECT_LE(world.times_logged("back to their preferred leaders"), 2);
   EXPECT_EQ(partitions_led_by(0), 0);
 }
 
@@ -74,6 +87,9 @@ TEST_F(Failover, ANodeWhoseDiskHangsGivesUpItsLeaderships) {
   world.run_for(15s);
   EXPECT_EQ(partitions_led_by(0), 0);
   EXPECT_TRUE(workload.makes_progress(20));
+  // It may not have seen the metadata that deposed it.
+  for (int32_t partition = 0; partition < 6; ++partition)
+    EXPECT_EQ(append_with_one_ack(partition), protocol::ErrorCode::not_leader_or_follower);
   cluster.machine(0).pool_delay = usual;
   cluster.kill(0);
   cluster.start(0);

@@ -72,14 +72,12 @@ void run_under_faults(World& world) {
 }
 
 TEST(Faults, LoseNothingAndAreFollowedByAWholeCluster) {
-  std::map<std::string_view, int> reached;
+  std::map<std::string_view, std::ptrdiff_t> reached;
   int seeds = 0;
   for_each_seed(400, [&](World& world) {
     run_under_faults(world);
     ++seeds;
-    for (const std::string& line : world.log_lines()) {
-      for (const std::string_view probe : probes) reached[probe] += line.contains(probe) ? 1 : 0;
-    }
+    for (const std::string_view probe : probes) reached[probe] += world.times_logged(probe);
   });
   for (const auto& [probe, count] : reached) {
     EXPECT_TRUE(count > 0 || seeds < 200) << "no seed reached: " << probe;

@@ -1,8 +1,10 @@
 """A skidway broker and a Kafka broker share a topic, under controllers of either kind."""
 
+import itertools
+
 import pytest
 
-from harness.node import Kind, Role
+from harness.node import Kind, Node, Role
 
 
 @pytest.mark.parametrize("controllers", ["three of ours", "one of Kafka's"])
@@ -12,6 +14,8 @@ def test_brokers_of_both_kinds_lead_in_turn(start_cluster, kind, controllers):
     )
     # So that a broker which comes late, or comes back, has to load the other kind's snapshot.
     settings = {"metadata.log.max.record.bytes.between.snapshots": 300}
+    # Leadership moves only when the test says.
+    settings["auto.leader.rebalance.enable"] = "false"
     cluster = start_cluster([*quorum, (kind, Role.BROKER), (Kind.KAFKA, Role.BROKER)], settings)
     ours, kafkas = cluster.brokers
     topic = cluster.create_topic("shared", replicas=[ours, kafkas], configs={"min.insync.replicas": 1})
@@ -26,9 +30,11 @@ def test_brokers_of_both_kinds_lead_in_turn(start_cluster, kind, controllers):
             assert leader.read_values(topic) == written
 
     write_through(ours)
-    for leaving, staying in ((ours, kafkas), (kafkas, ours)):
+    for end, (leaving, staying) in itertools.product(
+        (Node.stop, Node.kill), ((ours, kafkas), (kafkas, ours))
+    ):
         cluster.wait_for_isr(topic, cluster.brokers)
-        leaving.stop()
+        end(leaving)
         write_through(staying)
         cluster.restart(leaving)
         cluster.wait_for_isr(topic, cluster.brokers)

@@ -206,6 +206,10 @@ void World::record(ByteSpan bytes) {
   fingerprint_ = runtime::Random(fingerprint_ ^ digest ^ now_.time_since_epoch().count()).next();
 }
 
+std::ptrdiff_t World::times_logged(std::string_view text) const {
+  return std::ranges::count_if(log_lines_, [&](const std::string& line) { return line.contains(text); });
+}
+
 void World::log(Severity severity, std::string line) {
   record(as_bytes(line));
   if (std::getenv("SKIDWAY_SIM_LOG") != nullptr) fmt::print(stderr, "{}\n", line);

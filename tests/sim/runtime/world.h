@@ -103,6 +103,7 @@ class World {
   void record(ByteSpan bytes);
   // Every line logged at `info` or above. With SKIDWAY_SIM_LOG set, all lines are printed too.
   const std::vector<std::string>& log_lines() const { return log_lines_; }
+  std::ptrdiff_t times_logged(std::string_view text) const;
   void log(Severity severity, std::string line);
 
   Fabric& fabric() { return *fabric_; }

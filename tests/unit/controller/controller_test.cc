@@ -114,9 +114,11 @@ class ActiveController : public testing::Test {
 
 TEST_F(ActiveController, BootstrapsOnceInATransaction) {
   EXPECT_EQ(image().metadata_version(), 33);
-  EXPECT_EQ(quorum.end_offset(), Offset(3));
+  EXPECT_EQ(image().cluster_configs().at("min.insync.replicas"), "2")
+      << "though the bootstrap records lack it";
+  EXPECT_EQ(quorum.end_offset(), Offset(4));
   quorum.elect(settings.node_id);
-  EXPECT_EQ(quorum.end_offset(), Offset(3));
+  EXPECT_EQ(quorum.end_offset(), Offset(4));
 }
 
 TEST_F(ActiveController, RepliesWaitForTheCommitOfWhatTheyDependOn) {

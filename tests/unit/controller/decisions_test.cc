@@ -142,6 +142,14 @@ TEST_F(EligibleReplicas, DoNotIncludeABrokerThatMayHaveLostRecords) {
   EXPECT_EQ(partition().elr, nodes({2}));
 }
 
+TEST_F(EligibleReplicas, ASoleReplicaLeadsAgainWhateverItHasLost) {
+  restart(1, true);
+  ASSERT_EQ(create(creation("sole", 1, 1)), ErrorCode::none);
+  ASSERT_EQ(image.partition("sole", 0)->leader, NodeId(1));
+  restart(1, false);
+  EXPECT_EQ(image.partition("sole", 0)->leader, NodeId(1));
+}
+
 TEST_F(EligibleReplicas, WithoutAnyTheMostCompleteOfAllReplicasLeads) {
   for (const int id : {1, 2, 3}) restart(id, false);
   report(1, 4, 90);
