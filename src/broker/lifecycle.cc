@@ -20,11 +20,6 @@ constexpr Duration stop_silence = 2s;
 constexpr Duration last_broker_stop_silence = 200ms;
 constexpr Duration longest_stop = 15s;
 
-// The session is the controller's setting, which this node cannot see, and is 1.5 s unless it says otherwise.
-Duration heartbeat_interval(const config::Settings& settings) {
-  return std::min<Duration>(settings.broker_heartbeat_interval, 300ms);
-}
-
 template <class Request>
 void describe_node(Request& request, const config::Settings& settings, bool as_controller) {
   for (const config::Listener& listener : settings.advertised_listeners) {
@@ -176,7 +171,7 @@ void Lifecycle::on_registration(const Result<protocol::BrokerRegistrationRespons
       log_.info("registered as broker {} with epoch {}", settings_.node_id, epoch_);
       follow_registration();
       if (!heartbeat_under_way_)
-        broker_timer_.start(heartbeat_interval(settings_), [this] { send_heartbeat(); });
+        broker_timer_.start(settings_.broker_heartbeat_interval, [this] { send_heartbeat(); });
       return;
     case ErrorCode::inconsistent_cluster_id:
       return give_up(
@@ -267,7 +262,8 @@ void Lifecycle::on_heartbeat(const Result<protocol::BrokerHeartbeatResponse>& re
     await_leave();
   }
   if (heartbeat_outdated_) return send_heartbeat();
-  broker_timer_.start(stopped_ ? handover_poll : heartbeat_interval(settings_), [this] { send_heartbeat(); });
+  broker_timer_.start(stopped_ ? handover_poll : settings_.broker_heartbeat_interval,
+                      [this] { send_heartbeat(); });
 }
 
 }  // namespace skidway::broker

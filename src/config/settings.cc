@@ -45,7 +45,7 @@ class Reading {
     SKIDWAY_TRY(read_advertised_listeners());
     SKIDWAY_TRY(read_inter_broker_listener());
     SKIDWAY_TRY(read_directories());
-    SKIDWAY_TRY(check_timeouts());
+    SKIDWAY_TRY(read_timeouts());
     return std::move(settings_);
   }
 
@@ -315,13 +315,19 @@ class Reading {
     return {};
   }
 
-  Result<> check_timeouts() const {
+  Result<> read_timeouts() {
     const std::pair<std::string, std::string> ordered[] = {
         {"replica.fetch.wait.max.ms", "replica.socket.timeout.ms"},
         {"replica.fetch.wait.max.ms", "replica.lag.time.max.ms"},
         {"group.min.session.timeout.ms", "group.max.session.timeout.ms"},
-        {"broker.heartbeat.interval.ms", "broker.session.timeout.ms"},
     };
+    // The session is the controller's setting, which a broker cannot see, and is 1.5 s unless it says
+    // otherwise.
+    settings_.broker_heartbeat_interval = std::min<Millis>(settings_.broker_heartbeat_interval, 300ms);
+    if (settings_.broker_heartbeat_interval > settings_.broker_session_timeout) {
+      return reject("broker.session.timeout.ms",
+                    "it is below broker.heartbeat.interval.ms: raise the one or lower the other");
+    }
     for (const auto& [shorter, longer] : ordered) {
       if (std::stoll(value(shorter)) > std::stoll(value(longer))) {
         return reject(shorter, "it is above {}={}: lower the one or raise the other", longer, value(longer));

@@ -90,7 +90,7 @@ TEST(Settings, GivenValuesAreTyped) {
   EXPECT_EQ(settings.default_replication_factor, 2);
   EXPECT_GT(Duration(settings.replica_lag_time_max), 10'000h);
   EXPECT_EQ(settings.broker_rack, "r");
-  EXPECT_EQ(settings.broker_heartbeat_interval, 2s);
+  EXPECT_EQ(settings.broker_heartbeat_interval, 300ms);
   EXPECT_EQ(settings.controller_quorum_voters.at(NodeId(2)), (Endpoint{"b", 9093}));
   EXPECT_EQ(settings.advertised_listener("CONTROLLER")->endpoint, (Endpoint{"a", 9093}));
 }

@@ -291,9 +291,9 @@ void disturb(Cluster& cluster, bool may_wipe) {
 }
 
 TEST_P(Quorums, NothingCommittedChangesOrVanishesUnderKillsPowerCutsAndCutLinks) {
-  const char* seeds = std::getenv("SKIDWAY_SIM_SEEDS");
+  const char* seeds = std::getenv("SKIDWAY_QUORUM_SEEDS");
   size_t epochs = 0;
-  for (int seed = 1; seed <= (seeds != nullptr ? std::atoi(seeds) : 10) && !HasFailure(); ++seed) {
+  for (int seed = 1; seed <= (seeds != nullptr ? std::atoi(seeds) : 100) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Cluster cluster(seed, seed % 2 == 0 ? 3 : 5, GetParam());
     runtime::Random& random = cluster.world.random();
