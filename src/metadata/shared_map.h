@@ -4,7 +4,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <iterator>
 #include <memory>
@@ -112,8 +111,9 @@ class SharedMap {
   Chunk& own(size_t chunk) {
     std::shared_ptr<Chunk>& entries = chunks_[chunk];
     if (entries.use_count() > 1) entries = std::make_shared<Chunk>(*entries);
-    // Orders our writes after the reads of a thread that has just let go of the chunk.
-    std::atomic_thread_fence(std::memory_order_acquire);
+    // Dropping a reference orders our writes after the reads of a thread that has just dropped its own. A
+    // fence would too, but the thread sanitizer cannot see one.
+    std::shared_ptr<Chunk>(entries).reset();
     return *entries;
   }
 
