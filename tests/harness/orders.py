@@ -175,8 +175,13 @@ def audit(bootstrap: str, acknowledged: Places, topic: str = TOPIC) -> Places:
         assert number not in places, f"order {number} is in the log twice"
         places[number] = (message.partition(), message.offset())
         by_key[message.key()].append(number)
-    misplaced = [number for number, place in acknowledged.items() if places.get(number) != place]
-    assert not misplaced, f"{len(misplaced)} orders are not where they were acknowledged: {misplaced[:10]}"
+    # librdkafka gives no offset where it has learned of a batch's success from the answer to a later one.
+    misplaced = [
+        f"order {number} was acknowledged at {place}, and is at {places.get(number)}"
+        for number, place in acknowledged.items()
+        if number not in places or place not in (places[number], (places[number][0], None))
+    ]
+    assert not misplaced, f"{len(misplaced)} in all: {misplaced[:10]}"
     shuffled = [key for key, numbers in by_key.items() if numbers != sorted(numbers)]
     assert not shuffled, f"the orders of {shuffled[:10]} are out of turn"
     return places
