@@ -80,12 +80,13 @@ void Partition::on_log_progress() {
 }
 
 void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done) {
-  if (const ErrorCode error = check_leader(LeaderEpoch()); error != ErrorCode::none) return done({error});
-  if (may_be_deposed()) return done({ErrorCode::not_leader_or_follower});
-  if (acks == Acks::all && !enough_in_sync()) return done({ErrorCode::not_enough_replicas});
+  if (const ErrorCode error = check_leader(LeaderEpoch()); error != ErrorCode::none)
+    return done({refuse_for_now(error)});
+  if (may_be_deposed()) return done({refuse_for_now(ErrorCode::not_leader_or_follower)});
+  if (acks == Acks::all && !enough_in_sync()) return done({refuse_for_now(ErrorCode::not_enough_replicas)});
   const Offset previous_end = log_->end_offset();
   const Result<log::Appended, ErrorCode> appended = log_->append_as_leader(std::move(batch), leader_epoch());
-  if (!appended) return done({.error = appended.error(), .log_start_offset = log_->start_offset()});
+  if (!appended) return done({.error = explain(appended.error()), .log_start_offset = log_->start_offset()});
   if (!appended->duplicate) {
     await_disk(previous_end);
     note_append(previous_end);
@@ -105,6 +106,21 @@ void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callba
       if (!self->stopped()) release(self->awaiting_write_, self->log_->written_offset(), ErrorCode::none);
     });
   }
+}
+
+ErrorCode Partition::refuse_for_now(ErrorCode error) {
+  refused_at_ = loop_.now();
+  return last_refusal_ = error;
+}
+
+// The batches that were sent behind a refused one find a gap of our own making. Told of a gap, librdkafka
+// takes a new epoch and sends again all that is in doubt on any partition, which stores that twice. So they
+// are refused in the same way; a gap that is real is still there afterwards.
+ErrorCode Partition::explain(ErrorCode error) {
+  constexpr Duration longest_pipeline = 5s;
+  if (error == ErrorCode::not_leader_or_follower) return refuse_for_now(error);
+  const bool after_refusal = last_refusal_ != ErrorCode::none && loop_.now() - refused_at_ < longest_pipeline;
+  return error == ErrorCode::out_of_order_sequence_number && after_refusal ? last_refusal_ : error;
 }
 
 void Partition::wait(Queue<Waiter>& queue, Waiter waiter) {

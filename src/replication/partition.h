@@ -128,6 +128,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // wait. Appends that succeed with the same `acks` are answered in the order of their offsets.
   void append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done);
 
+  // Gives `error` back, for an append that the producer will send again.
+  ErrorCode refuse_for_now(ErrorCode error);
+
   // Whether a request that names `epoch` as the leader's, or no epoch, may be served here.
   ErrorCode check_leader(LeaderEpoch epoch, bool any_replica = false) const;
   PartitionRead read(Reader reader, const FetchPosition& position, size_t max_bytes, bool at_least_one) const;
@@ -164,6 +167,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   };
 
   void lead();
+  ErrorCode explain(ErrorCode error);
   void on_log_progress();
   void notify(Change change);
   void await_disk(Offset previous_end);
@@ -207,6 +211,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
 
   Queue<Waiter> awaiting_write_, awaiting_commit_;
   bool write_check_due_ = false;
+  ErrorCode last_refusal_ = ErrorCode::none;
+  Instant refused_at_;
   runtime::Timer expiry_;
 };
 

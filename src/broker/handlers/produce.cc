@@ -51,7 +51,8 @@ void append_here(Broker& home, Append append, runtime::Callback<PartitionRespons
   if (!append.topic_id.is_zero() && append.topic_id != partition->topic_id()) {
     return done(refusal(ErrorCode::unknown_topic_id));
   }
-  if (!partition->is_leader()) return done(refusal(ErrorCode::not_leader_or_follower));
+  if (!partition->is_leader())
+    return done(refusal(partition->refuse_for_now(ErrorCode::not_leader_or_follower)));
 
   const protocol::BatchRules rules =
       rules_for(partition->settings(), home.loop().wall_time_ms(), append.version);

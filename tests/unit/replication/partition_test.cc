@@ -116,6 +116,21 @@ TEST_F(Leader, BelowTheLeastIsrRefusesAcksAllAndHoldsTheHighWatermark) {
   EXPECT_EQ(high_watermark(), 0);
 }
 
+TEST_F(Leader, ABatchBehindARefusedOneIsNotToldOfAGap) {
+  const auto batch = [](int32_t sequence) {
+    return protocol::BatchOptions{
+        .producer_id = ProducerId(1), .producer_epoch = 0, .base_sequence = sequence};
+  };
+  assign(0, {one});
+  append(Acks::all, batch(0));
+  assign(0, {one, two});
+  append(Acks::all, batch(1));
+  world.run_for(10s);
+  append(Acks::all, batch(1));
+  EXPECT_EQ(answers, (std::vector{ErrorCode::not_enough_replicas, ErrorCode::not_enough_replicas,
+                                  ErrorCode::out_of_order_sequence_number}));
+}
+
 TEST_F(Leader, FailsWaitingAppendsAtTheirDeadlineOrOnLosingLeadership) {
   append();
   world.run_for(31s);
