@@ -56,7 +56,7 @@ std::optional<Value> convert(const Setting& setting, const std::string& text) {
       const bool valid = absl::SimpleAtod(text, &number) &&
                          (!setting.minimum || number >= static_cast<double>(*setting.minimum)) &&
                          (!setting.maximum || number <= static_cast<double>(*setting.maximum));
-      return valid ? std::optional(Value{text}) : std::nullopt;
+      return valid ? std::optional(Value{.text = text, .real = number}) : std::nullopt;
     }
     case Type::list:
       return convert_list(setting, text);

@@ -344,6 +344,23 @@ class Reading {
 
 Result<Settings> Settings::from(const Properties& properties) { return Reading(properties).run(); }
 
+Settings Settings::with_dynamic(const Properties& dynamic_broker, const Properties& cluster_default) const {
+  Settings current = *this;
+  for (const Setting& setting : table()) {
+    if (!setting.dynamic || setting.store == nullptr) continue;
+    const auto store = [&](std::string_view text) {
+      if (const Result<Value> value = setting.parse(setting.key, text)) setting.store(current, *value);
+    };
+    // From the weakest to the strongest.
+    if (setting.default_value) store(*setting.default_value);
+    for (const Properties* layer : {&given, &cluster_default, &dynamic_broker}) {
+      if (const auto entry = layer->find(std::string(setting.key)); entry != layer->end())
+        store(entry->second);
+    }
+  }
+  return current;
+}
+
 void Settings::report_unused_keys(const Logger& log) const {
   std::vector<std::string> pending;
   std::vector<std::string> meaningless;

@@ -38,6 +38,10 @@ struct Settings {
   // An error names the key, its value and the remedy. No properties give one combined node on localhost:9092.
   static Result<Settings> from(const Properties& properties);
 
+  // These settings, with what has been changed while the broker runs. A value that does not parse, which a
+  // controller of another kind may have allowed, is passed over.
+  Settings with_dynamic(const Properties& dynamic_broker, const Properties& cluster_default) const;
+
   // Warns of unknown keys, and names the given keys that do nothing here. Call it once at the start.
   void report_unused_keys(const Logger& log) const;
 
@@ -92,7 +96,17 @@ struct Settings {
   std::string metadata_log_dir;       // The first of `log_dirs` unless it was given.
   Durability log_ack_durability = Durability::disk;
   Millis log_dir_failure_timeout{};
+  int64_t log_dir_reserve_bytes = 0;  // -1: chosen from the size of the disk.
   Millis producer_id_expiration{};
+  Millis log_retention_check_interval{};
+  Millis log_initial_task_delay{};
+  bool log_cleaner_enable = false;
+  Millis log_cleaner_backoff{};
+  int64_t log_cleaner_dedupe_buffer_size = 0;
+  double log_cleaner_io_buffer_load_factor = 0;
+  double log_cleaner_io_max_bytes_per_second = 0;
+  int64_t log_scrub_bytes_per_second = 0;  // 0: no scrub.
+  Millis log_scrub_interval{};
 
   int32_t num_event_loops = 0;      // 0: chosen from the cores.
   int64_t memory_budget_bytes = 0;  // 0: a share of the limit.

@@ -12,6 +12,8 @@ void assign(Member& member, const Value& value) {
     member = value.text;
   } else if constexpr (std::is_same_v<Member, std::optional<int16_t>>) {
     member = static_cast<int16_t>(value.number);
+  } else if constexpr (std::is_same_v<Member, double>) {
+    member = value.real;
   } else if constexpr (std::is_same_v<Member, NodeId>) {
     member = NodeId(static_cast<int32_t>(value.number));
   } else if constexpr (requires { typename Member::period; }) {
@@ -78,18 +80,18 @@ constexpr std::nullopt_t unset = std::nullopt;
 using enum Type;
 
 // Why a family of settings does nothing.
-constexpr std::string_view cleanup = "Nothing is removed from a log yet, and segments roll only by size.";
+constexpr std::string_view offset_expiry = "Committed offsets do not expire.";
+constexpr std::string_view removal = "Readers keep a removed file open, so its space is freed at once.";
 constexpr std::string_view share_groups = "Share groups and streams groups are not served.";
 constexpr std::string_view consumer_protocol = "Only classic groups are served.";
 constexpr std::string_view transactions = "Transactions are not served.";
 constexpr std::string_view quotas = "There are no quotas, throttles or limits on connections.";
 constexpr std::string_view snapshots = "The metadata log is trimmed at each snapshot.";
 constexpr std::string_view operations = "Leaders, replicas, directories and voters are not yet rearranged.";
-constexpr std::string_view levels =
-    "Codecs run at their default levels, and offsets are stored uncompressed.";
+constexpr std::string_view plain_offsets = "Offsets are stored uncompressed.";
 constexpr std::string_view threads = "Event loops and one pool do all the work.";
 constexpr std::string_view tiering = "They tune tiered storage, which cannot be turned on.";
-constexpr std::string_view flushing = "log.ack.durability decides when records are synced.";
+constexpr std::string_view checkpoints = "Checkpoints are written on a schedule of skidway's own.";
 constexpr std::string_view metrics = "They tune metrics of the JVM broker.";
 constexpr std::string_view tokens = "They tune authentication, which cannot be turned on.";
 constexpr std::string_view internals = "They tune buffers, queues and timers of Kafka's own.";
@@ -189,6 +191,71 @@ constexpr Setting rows[] = {
   applied("producer.id.expiration.ms", int32, "86400000").range(1).changeable()
       .into<&Settings::producer_id_expiration>().says("How long a partition remembers a silent producer."),
 
+  // What a log keeps
+  applied("log.roll.ms", int64, unset).range(1).topic("segment.ms").changeable()
+      .into<&TopicSettings::segment_ms>().says("The age at which a log starts a new segment."),
+  applied("log.roll.hours", int32, "168").range(1).topic("segment.ms", 3'600'000).says("The same in hours."),
+  applied("log.roll.jitter.ms", int64, unset).range(0).topic("segment.jitter.ms").changeable()
+      .into<&TopicSettings::segment_jitter_ms>()
+      .says("Up to this much is taken off that age, so that logs do not roll together."),
+  applied("log.roll.jitter.hours", int32, "0").range(0).topic("segment.jitter.ms", 3'600'000)
+      .says("The same in hours."),
+  applied("log.index.size.max.bytes", int32, "10485760").range(4).topic("segment.index.bytes").changeable()
+      .into<&TopicSettings::segment_index_bytes>().says("A log starts a new segment when an index is this large."),
+  applied("log.preallocate", boolean, "false").topic("preallocate").changeable()
+      .into<&TopicSettings::preallocate>().says("A new segment reserves its space on the disk."),
+  applied("log.flush.interval.messages", int64, "9223372036854775807").range(1).topic("flush.messages").changeable()
+      .into<&TopicSettings::flush_messages>().says("A log is synced after this many records at the latest."),
+  applied("log.flush.interval.ms", int64, unset).range(0).topic("flush.ms").changeable()
+      .into<&TopicSettings::flush_ms>().says("A record is synced after this long at the latest."),
+  applied("log.flush.scheduler.interval.ms", int64, "9223372036854775807").topic("flush.ms")
+      .says("Stands in for log.flush.interval.ms."),
+  applied("log.cleanup.policy", list, "delete").one_of("compact,delete").topic("cleanup.policy").changeable()
+      .says("Whether old segments are deleted, keys are compacted, both or, if empty, neither."),
+  applied("log.retention.ms", int64, unset).range(-1).topic("retention.ms").changeable()
+      .into<&TopicSettings::retention_ms>()
+      .says("A segment is deleted when its newest record is this old; -1 is never."),
+  applied("log.retention.minutes", int32, unset).range(-1).topic("retention.ms", 60'000)
+      .says("The same in minutes."),
+  applied("log.retention.hours", int32, "168").range(-1).topic("retention.ms", 3'600'000)
+      .says("The same in hours."),
+  applied("log.retention.bytes", int64, "-1").topic("retention.bytes").changeable()
+      .into<&TopicSettings::retention_bytes>()
+      .says("The oldest segment is deleted when the rest of its log is this large; -1 is never."),
+  applied("log.retention.check.interval.ms", int64, "300000").range(1)
+      .into<&Settings::log_retention_check_interval>().says("How often logs are checked for segments to delete."),
+  applied("log.initial.task.delay.ms", int64, "30000").range(0).unlisted()
+      .into<&Settings::log_initial_task_delay>().says("How long after the start the first such check comes."),
+  applied("log.cleaner.enable", boolean, "true").into<&Settings::log_cleaner_enable>()
+      .says("Topics with cleanup.policy=compact are compacted."),
+  applied("log.cleaner.backoff.ms", int64, "15000").range(0).changeable().into<&Settings::log_cleaner_backoff>()
+      .says("The pause when no log needs compaction."),
+  applied("log.cleaner.dedupe.buffer.size", int64, "134217728").changeable()
+      .into<&Settings::log_cleaner_dedupe_buffer_size>().says("Memory for the keys of one pass of compaction."),
+  applied("log.cleaner.io.buffer.load.factor", real, "0.9").changeable()
+      .into<&Settings::log_cleaner_io_buffer_load_factor>().says("How full that memory may get."),
+  applied("log.cleaner.io.max.bytes.per.second", real, "1.7976931348623157E308").changeable()
+      .into<&Settings::log_cleaner_io_max_bytes_per_second>().says("How fast compaction may read and write."),
+  applied("log.cleaner.min.cleanable.ratio", real, "0.5").range(0, 1).topic("min.cleanable.dirty.ratio").changeable()
+      .into<&TopicSettings::min_cleanable_dirty_ratio>()
+      .says("A log is compacted when more than this share of it is new."),
+  applied("log.cleaner.min.compaction.lag.ms", int64, "0").range(0).topic("min.compaction.lag.ms").changeable()
+      .into<&TopicSettings::min_compaction_lag_ms>().says("Compaction leaves records alone for this long."),
+  applied("log.cleaner.max.compaction.lag.ms", int64, "9223372036854775807").range(1).topic("max.compaction.lag.ms").changeable()
+      .into<&TopicSettings::max_compaction_lag_ms>()
+      .says("A log is compacted, whatever its share, once a new record is this old."),
+  applied("log.cleaner.delete.retention.ms", int64, "86400000").range(0).topic("delete.retention.ms").changeable()
+      .into<&TopicSettings::delete_retention_ms>()
+      .says("How long a tombstone stays after compaction has reached it."),
+  applied("log.scrub.bytes.per.second", int64, "2097152").range(0).changeable()
+      .into<&Settings::log_scrub_bytes_per_second>()
+      .says("How fast stored records are read back in the background to find damage; 0 turns that off."),
+  applied("log.scrub.interval.ms", int64, "3600000").range(0).changeable().into<&Settings::log_scrub_interval>()
+      .says("The pause before each such pass."),
+  applied("log.dir.reserve.bytes", int64, "-1").range(-1).changeable().into<&Settings::log_dir_reserve_bytes>()
+      .says("Producers are refused when a log directory has less room than this; -1 chooses from the size of "
+            "the disk."),
+
   // Topics and records
   applied("num.partitions", int32, "1").range(1).into<&Settings::num_partitions>()
       .says("Partitions of a topic that is created without a count."),
@@ -212,6 +279,14 @@ constexpr Setting rows[] = {
   applied("compression.type", string, "producer").one_of("uncompressed,gzip,snappy,lz4,zstd,producer").topic("compression.type").changeable()
       .into<&TopicSettings::compression_type>()
       .says("The codec that batches are stored in; producer keeps theirs."),
+  applied("compression.gzip.level", int32, "-1").range(-1, 9).topic("compression.gzip.level").changeable()
+      .into<&TopicSettings::compression_gzip_level>()
+      .says("How hard the broker compresses with gzip: 1 to 9, or -1 for the usual 6."),
+  applied("compression.lz4.level", int32, "9").range(1, 17).topic("compression.lz4.level").changeable()
+      .into<&TopicSettings::compression_lz4_level>()
+      .says("The same for lz4. As in Kafka, 9 is the fast mode and all others are high compression."),
+  applied("compression.zstd.level", int32, "3").range(-131072, 22).topic("compression.zstd.level").changeable()
+      .into<&TopicSettings::compression_zstd_level>().says("The same for zstd."),
   applied("log.message.timestamp.type", string, "CreateTime").one_of("CreateTime,LogAppendTime").topic("message.timestamp.type").changeable()
       .into<&TopicSettings::message_timestamp_type>()
       .says("Whether the producer or the broker sets a record's time."),
@@ -281,36 +356,10 @@ constexpr Setting rows[] = {
   applied("group.max.size", int32, "2147483647").range(1).into<&Settings::group_max_size>()
       .says("The most members of a group."),
 
-  pending("log.cleaner.backoff.ms", int64, "15000").range(0).changeable().says(cleanup),
-  pending("log.cleaner.delete.retention.ms", int64, "86400000").range(0).topic("delete.retention.ms").changeable()
-      .says(cleanup),
-  pending("log.cleaner.enable", boolean, "true").says(cleanup),
-  pending("log.cleaner.max.compaction.lag.ms", int64, "9223372036854775807").range(1).topic("max.compaction.lag.ms").changeable()
-      .says(cleanup),
-  pending("log.cleaner.min.cleanable.ratio", real, "0.5").range(0, 1).topic("min.cleanable.dirty.ratio").changeable()
-      .says(cleanup),
-  pending("log.cleaner.min.compaction.lag.ms", int64, "0").range(0).topic("min.compaction.lag.ms").changeable()
-      .says(cleanup),
-  pending("log.cleanup.policy", list, "delete").one_of("compact,delete").topic("cleanup.policy").changeable()
-      .says(cleanup),
-  pending("log.retention.check.interval.ms", int64, "300000").range(1).says(cleanup),
-  pending("log.segment.delete.delay.ms", int64, "60000").range(0).topic("file.delete.delay.ms").changeable()
-      .says(cleanup),
   pending("offsets.retention.check.interval.ms", int64, "600000").range(1)
-      .into<&Settings::offsets_retention_check_interval>().says(cleanup),
+      .into<&Settings::offsets_retention_check_interval>().says(offset_expiry),
   pending("offsets.retention.minutes", int32, "10080").range(1).into<&Settings::offsets_retention>()
-      .says(cleanup),
-  pending("log.retention.bytes", int64, "-1").topic("retention.bytes").changeable()
-      .into<&TopicSettings::retention_bytes>().says(cleanup),
-  pending("log.retention.ms", int64, unset).range(-1).topic("retention.ms").changeable()
-      .into<&TopicSettings::retention_ms>().says(cleanup),
-  pending("log.retention.minutes", int32, unset).range(-1).topic("retention.ms", 60'000).says(cleanup),
-  pending("log.retention.hours", int32, "168").range(-1).topic("retention.ms", 3'600'000).says(cleanup),
-  pending("log.roll.jitter.ms", int64, unset).range(0).topic("segment.jitter.ms").changeable().says(cleanup),
-  pending("log.roll.jitter.hours", int32, "0").range(0).topic("segment.jitter.ms", 3'600'000).says(cleanup),
-  pending("log.roll.ms", int64, unset).range(1).topic("segment.ms").changeable()
-      .into<&TopicSettings::segment_ms>().says(cleanup),
-  pending("log.roll.hours", int32, "168").range(1).topic("segment.ms", 3'600'000).says(cleanup),
+      .says(offset_expiry),
 
   pending("errors.deadletterqueue.auto.create.topics.enable", boolean, "false").changeable()
       .says(share_groups),
@@ -443,13 +492,7 @@ constexpr Setting rows[] = {
   pending("replica.selector.class", string, unset).says(operations),
   pending("unclean.leader.election.interval.ms", int64, "300000").range(1).unlisted().says(operations),
 
-  pending("compression.gzip.level", int32, "-1").range(-1, 9).topic("compression.gzip.level").changeable()
-      .says(levels),
-  pending("compression.lz4.level", int32, "9").range(1, 17).topic("compression.lz4.level").changeable()
-      .says(levels),
-  pending("compression.zstd.level", int32, "3").range(-131072, 22).topic("compression.zstd.level").changeable()
-      .says(levels),
-  pending("offsets.topic.compression.codec", int32, "0").says(levels),
+  pending("offsets.topic.compression.codec", int32, "0").says(plain_offsets),
 
   meaningless("background.threads", int32, "10").range(1).changeable().says(threads),
   meaningless("group.consumer.assignor.offload.enable", boolean, "true").changeable().unlisted()
@@ -458,11 +501,7 @@ constexpr Setting rows[] = {
   meaningless("group.coordinator.threads", int32, "4").range(1).says(threads),
   meaningless("group.share.assignor.offload.enable", boolean, "true").changeable().unlisted().says(threads),
   meaningless("group.streams.assignor.offload.enable", boolean, "true").changeable().unlisted().says(threads),
-  meaningless("log.cleaner.dedupe.buffer.size", int64, "134217728").changeable().says(threads),
-  meaningless("log.cleaner.io.buffer.load.factor", real, "0.9").changeable().says(threads),
   meaningless("log.cleaner.io.buffer.size", int32, "524288").range(0).changeable().says(threads),
-  meaningless("log.cleaner.io.max.bytes.per.second", real, "1.7976931348623157E308").changeable()
-      .says(threads),
   meaningless("log.cleaner.threads", int32, "1").range(0).changeable().says(threads),
   meaningless("num.io.threads", int32, "8").range(1).changeable().says(threads),
   meaningless("num.network.threads", int32, "3").range(1).changeable().says(threads),
@@ -517,13 +556,11 @@ constexpr Setting rows[] = {
   meaningless("", boolean, "false").topic("remote.log.copy.disable").says(tiering),
   meaningless("", boolean, "false").topic("remote.log.delete.on.disable").says(tiering),
 
-  meaningless("log.flush.interval.messages", int64, "9223372036854775807").range(1).topic("flush.messages").changeable()
-      .says(flushing),
-  meaningless("log.flush.interval.ms", int64, unset).range(0).topic("flush.ms").changeable().says(flushing),
-  meaningless("log.flush.scheduler.interval.ms", int64, "9223372036854775807").topic("flush.ms")
-      .says(flushing),
-  meaningless("log.flush.offset.checkpoint.interval.ms", int32, "60000").range(0).says(flushing),
-  meaningless("log.flush.start.offset.checkpoint.interval.ms", int32, "60000").range(0).says(flushing),
+  meaningless("log.segment.delete.delay.ms", int64, "60000").range(0).topic("file.delete.delay.ms").changeable()
+      .says(removal),
+
+  meaningless("log.flush.offset.checkpoint.interval.ms", int32, "60000").range(0).says(checkpoints),
+  meaningless("log.flush.start.offset.checkpoint.interval.ms", int32, "60000").range(0).says(checkpoints),
 
   meaningless("controller.performance.always.log.threshold.ms", int64, "2000").range(0).unlisted()
       .says(metrics),
@@ -550,10 +587,6 @@ constexpr Setting rows[] = {
   meaningless("group.coordinator.append.linger.ms", int32, "-1").range(-1).says(internals),
   meaningless("group.coordinator.cached.buffer.max.bytes", int32, "1048588").range(524288).changeable()
       .says(internals),
-  meaningless("log.index.size.max.bytes", int32, "10485760").range(4).topic("segment.index.bytes").changeable()
-      .into<&TopicSettings::segment_index_bytes>().says(internals),
-  meaningless("log.initial.task.delay.ms", int64, "30000").range(0).unlisted().says(internals),
-  meaningless("log.preallocate", boolean, "false").topic("preallocate").changeable().says(internals),
   meaningless("metadata.max.idle.interval.ms", int32, "500").range(0).says(internals),
   meaningless("offsets.load.buffer.size", int32, "5242880").range(1)
       .into<&Settings::offsets_load_buffer_size>().says(internals),

@@ -23,6 +23,7 @@ enum class Effect : uint8_t {
 struct Value {
   std::string text;    // In the table's spelling.
   int64_t number = 0;  // An integer, a boolean, or the position of the value among the choices.
+  double real = 0;
 };
 
 struct Setting {

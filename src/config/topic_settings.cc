@@ -1,6 +1,7 @@
 #include "config/topic_settings.h"
 
 #include "config/table.h"
+#include "protocol/compression.h"
 
 namespace skidway::config {
 
@@ -51,6 +52,19 @@ TopicSettings TopicSettings::resolve(const Properties& topic, const BrokerLayers
 TopicSettings TopicSettings::resolve(const Properties& topic) {
   const Properties nothing;
   return resolve(topic, {nothing, nothing, nothing});
+}
+
+std::optional<int32_t> TopicSettings::compression_level(protocol::Compression codec) const {
+  switch (codec) {
+    case protocol::Compression::gzip:
+      return compression_gzip_level;
+    case protocol::Compression::lz4:
+      return compression_lz4_level;
+    case protocol::Compression::zstd:
+      return compression_zstd_level;
+    default:
+      return std::nullopt;
+  }
 }
 
 Result<> validate_topic_settings(const Properties& topic) {

@@ -3,10 +3,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/result.h"
 #include "base/time.h"
 #include "config/properties.h"
+
+namespace skidway::protocol {
+enum class Compression : uint8_t;
+}
 
 namespace skidway::config {
 
@@ -30,10 +35,17 @@ struct TopicSettings {
 
   bool operator==(const TopicSettings&) const = default;
 
+  // Nothing for a codec that has no levels.
+  std::optional<int32_t> compression_level(protocol::Compression codec) const;
+
   int32_t segment_bytes = 0;
   int64_t segment_ms = 0;
+  int64_t segment_jitter_ms = 0;
   int32_t segment_index_bytes = 0;
   int32_t index_interval_bytes = 0;
+  bool preallocate = false;
+  int64_t flush_messages = 0;
+  int64_t flush_ms = 0;
   int32_t max_message_bytes = 0;
   int32_t max_decompressed_message_bytes = 0;
   // Not yet capped at the replica count.
@@ -42,10 +54,17 @@ struct TopicSettings {
   bool cleanup_compact = false;
   int64_t retention_ms = 0;     // Negative: for ever.
   int64_t retention_bytes = 0;  // Negative: no limit.
+  int64_t delete_retention_ms = 0;
+  int64_t min_compaction_lag_ms = 0;
+  int64_t max_compaction_lag_ms = 0;
+  double min_cleanable_dirty_ratio = 0;
   TimestampType message_timestamp_type = TimestampType::create_time;
   int64_t message_timestamp_before_max_ms = 0;
   int64_t message_timestamp_after_max_ms = 0;
   CompressionType compression_type = CompressionType::producer;
+  int32_t compression_gzip_level = 0;
+  int32_t compression_lz4_level = 0;
+  int32_t compression_zstd_level = 0;
   bool unclean_leader_election_enable = false;
 };
 

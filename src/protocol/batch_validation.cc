@@ -147,7 +147,7 @@ Result<Bytes, Rejection> BatchValidator::validate(Bytes records, const BatchRule
   const int64_t largest_ms = SKIDWAY_TRY(check_records(batch, *plain, rules));
 
   if (rules.compression && *rules.compression != batch.compression()) {
-    records = recompress(batch, *plain, *rules.compression, compressor_);
+    records = recompress(batch, *plain, *rules.compression, compressor_, rules.compression_level);
     SKIDWAY_TRY(check_size(records.size(), rules));
   }
   stamp(records, rules.log_append_time ? rules.now_ms : largest_ms, rules.log_append_time);

@@ -24,7 +24,8 @@ struct BatchRules {
   int64_t timestamp_before_max_ms = INT64_MAX;
   int64_t timestamp_after_max_ms = INT64_MAX;
   std::optional<Compression> compression;  // Nothing keeps the producer's.
-  bool zstd_allowed = true;                // From Produce v7.
+  std::optional<int32_t> compression_level;
+  bool zstd_allowed = true;  // From Produce v7.
 };
 
 struct RecordError {

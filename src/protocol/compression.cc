@@ -2,6 +2,7 @@
 
 #include <libdeflate.h>
 #include <lz4frame.h>
+#include <lz4hc.h>
 #include <snappy-c.h>
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -64,8 +65,11 @@ void compress_snappy(ByteSpan input, ByteBuffer& output) {
   }
 }
 
-void compress_lz4(ByteSpan input, ByteBuffer& output) {
+void compress_lz4(ByteSpan input, ByteBuffer& output, std::optional<int32_t> level) {
   LZ4F_preferences_t preferences{};
+  // Kafka takes its default level to mean the fast mode, and any other to mean high compression.
+  constexpr int32_t fast_level = 9;
+  if (level && level != fast_level) preferences.compressionLevel = std::max(*level, LZ4HC_CLEVEL_MIN);
   // Kafka's Java client reads no other kind of block.
   preferences.frameInfo.blockMode = LZ4F_blockIndependent;
   append_up_to(output, LZ4F_compressFrameBound(input.size(), &preferences), [&](uint8_t* to, size_t bound) {
@@ -178,20 +182,23 @@ std::optional<Compression> parse_compression(std::string_view name) {
 }
 
 struct Compressor::Contexts {
-  Lazy<libdeflate_compressor, libdeflate_free_compressor> gzip;
+  std::array<Lazy<libdeflate_compressor, libdeflate_free_compressor>, 10> gzip_by_level;
   Lazy<ZSTD_CCtx, ZSTD_freeCCtx> zstd;
 };
 
 Compressor::Compressor() : contexts_(std::make_unique<Contexts>()) {}
 Compressor::~Compressor() = default;
 
-void Compressor::compress(Compression codec, ByteSpan input, ByteBuffer& output) {
+void Compressor::compress(Compression codec, ByteSpan input, ByteBuffer& output,
+                          std::optional<int32_t> level) {
   switch (codec) {
     case Compression::none:
       return output.append(input);
     case Compression::gzip: {
-      constexpr int level = 6;
-      libdeflate_compressor* context = contexts_->gzip.get([] { return libdeflate_alloc_compressor(level); });
+      constexpr int32_t usual_effort = 6;
+      const int32_t effort = level && *level >= 1 && *level <= 9 ? *level : usual_effort;
+      libdeflate_compressor* context = contexts_->gzip_by_level[static_cast<size_t>(effort)].get(
+          [&] { return libdeflate_alloc_compressor(effort); });
       return append_up_to(output, libdeflate_gzip_compress_bound(context, input.size()),
                           [&](uint8_t* to, size_t bound) {
                             return libdeflate_gzip_compress(context, input.data(), input.size(), to, bound);
@@ -200,11 +207,11 @@ void Compressor::compress(Compression codec, ByteSpan input, ByteBuffer& output)
     case Compression::snappy:
       return compress_snappy(input, output);
     case Compression::lz4:
-      return compress_lz4(input, output);
+      return compress_lz4(input, output, level);
     case Compression::zstd:
       return append_up_to(output, ZSTD_compressBound(input.size()), [&](uint8_t* to, size_t bound) {
         return ZSTD_compressCCtx(contexts_->zstd.get(ZSTD_createCCtx), to, bound, input.data(), input.size(),
-                                 ZSTD_CLEVEL_DEFAULT);
+                                 level.value_or(ZSTD_CLEVEL_DEFAULT));
       });
   }
 }

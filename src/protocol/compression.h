@@ -23,8 +23,9 @@ class Compressor {
   Compressor();
   ~Compressor();
 
-  // Appends to `output`, in the framing that Kafka's Java client writes.
-  void compress(Compression codec, ByteSpan input, ByteBuffer& output);
+  // Appends to `output`, in the framing that Kafka's Java client writes. `level` means what it does in
+  // compression.<codec>.level; without one, the codec runs at Kafka's default.
+  void compress(Compression codec, ByteSpan input, ByteBuffer& output, std::optional<int32_t> level = {});
 
  private:
   struct Contexts;

@@ -234,12 +234,13 @@ Bytes BatchBuilder::finish(Compression codec, Compressor& compressor) {
   return recompress(batch, batch.body(), codec, compressor);
 }
 
-Bytes recompress(BatchView batch, ByteSpan records, Compression codec, Compressor& compressor) {
+Bytes recompress(BatchView batch, ByteSpan records, Compression codec, Compressor& compressor,
+                 std::optional<int32_t> level) {
   ByteBuffer out;
   out.append(batch.bytes().first(BatchView::header_size));
   const int attributes = (batch.attributes() & ~batch_layout::compression_bits) | static_cast<int>(codec);
   store_big_endian(out.data() + batch_layout::attributes, static_cast<int16_t>(attributes));
-  compressor.compress(codec, records, out);
+  compressor.compress(codec, records, out, level);
   return seal(std::move(out));
 }
 

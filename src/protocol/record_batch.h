@@ -222,6 +222,7 @@ class BatchBuilder {
 };
 
 // A batch with the header of `batch`, and with `records`, its body without compression, under `codec`.
-Bytes recompress(BatchView batch, ByteSpan records, Compression codec, Compressor& compressor);
+Bytes recompress(BatchView batch, ByteSpan records, Compression codec, Compressor& compressor,
+                 std::optional<int32_t> level = {});
 
 }  // namespace skidway::protocol

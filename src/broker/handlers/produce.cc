@@ -29,6 +29,7 @@ PartitionResponse refusal(ErrorCode code, std::optional<std::string> message = {
 }
 
 protocol::BatchRules rules_for(const config::TopicSettings& topic, int64_t now_ms, int16_t version) {
+  const auto codec = static_cast<protocol::Compression>(topic.compression_type);
   return {
       .now_ms = now_ms,
       .max_batch_bytes = static_cast<size_t>(topic.max_message_bytes),
@@ -37,9 +38,9 @@ protocol::BatchRules rules_for(const config::TopicSettings& topic, int64_t now_m
       .log_append_time = topic.message_timestamp_type == config::TimestampType::log_append_time,
       .timestamp_before_max_ms = topic.message_timestamp_before_max_ms,
       .timestamp_after_max_ms = topic.message_timestamp_after_max_ms,
-      .compression = topic.compression_type == config::CompressionType::producer
-                         ? std::nullopt
-                         : std::optional(static_cast<protocol::Compression>(topic.compression_type)),
+      .compression =
+          topic.compression_type == config::CompressionType::producer ? std::nullopt : std::optional(codec),
+      .compression_level = topic.compression_level(codec),
       .zstd_allowed = version >= first_version_with_zstd,
   };
 }
