@@ -15,6 +15,9 @@ class Disk final : public runtime::Disk {
   Result<> rename(const std::string& from, const std::string& to) override;
   Result<> remove(const std::string& path) override;
   Result<> sync_directory(const std::string& path) override;
+  Result<runtime::FileStatus> status(const std::string& path) override;
+  Result<> set_modified(const std::string& path, int64_t wall_time_ms) override;
+  Result<runtime::Space> space(const std::string& path) override;
 };
 
 // Of a file that `Disk` opened.

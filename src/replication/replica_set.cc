@@ -5,6 +5,7 @@
 #include "log/directory.h"
 #include "protocol/record_batch.h"
 #include "replication/fetcher.h"
+#include "replication/log_options.h"
 
 namespace skidway::replication {
 
@@ -35,7 +36,7 @@ ReplicaSet::~ReplicaSet() = default;
 
 void ReplicaSet::adopt(log::RecoveredLog recovered, size_t directory) {
   const Offset high_watermark = recovered.high_watermark;
-  const log::LogOptions options = log_options(config::TopicSettings::resolve());
+  const log::LogOptions options = log_options(config::TopicSettings::resolve(), settings_);
   add(directories_[directory]->adopt(std::move(recovered), options), directory, high_watermark);
 }
 
@@ -47,13 +48,6 @@ void ReplicaSet::add(log::Log& log, size_t directory, Offset high_watermark) {
       topics_[topic].replicas.try_emplace(index, Replica{std::move(partition), directory}).second;
   SKIDWAY_CHECK(added, "a partition has one log");
   ++logs_per_directory_[directory];
-}
-
-log::LogOptions ReplicaSet::log_options(const config::TopicSettings& topic) const {
-  const bool on_disk = settings_.log_ack_durability == config::Durability::disk;
-  return {static_cast<uint32_t>(topic.segment_bytes), static_cast<uint32_t>(topic.index_interval_bytes),
-          on_disk ? log::Durability::disk : log::Durability::page_cache,
-          settings_.producer_id_expiration.count()};
 }
 
 void ReplicaSet::apply(std::shared_ptr<const metadata::Image> image, const metadata::Delta& delta) {
@@ -98,7 +92,8 @@ void ReplicaSet::apply_partition(const metadata::Topic& topic, int32_t index) {
     LocalTopic& local = topics_[topic.name];
     if (!local.settings) local.settings = settings_of(topic.name);
     const size_t directory = choose_directory(assignment);
-    add(directories_[directory]->create({topic.name, index}, topic.id, log_options(*local.settings)),
+    add(directories_[directory]->create({topic.name, index}, topic.id,
+                                        log_options(*local.settings, settings_)),
         directory, Offset(0));
     find(topic.name, index)->configure(local.settings);
   }
@@ -122,7 +117,7 @@ std::shared_ptr<const config::TopicSettings> ReplicaSet::settings_of(const std::
 void ReplicaSet::configure(const std::string& name, LocalTopic& topic) {
   topic.settings = settings_of(name);
   for (const auto& [index, replica] : topic.replicas) {
-    replica.partition->log().set_options(log_options(*topic.settings));
+    replica.partition->log().set_options(log_options(*topic.settings, settings_));
     replica.partition->configure(topic.settings);
   }
 }

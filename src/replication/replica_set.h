@@ -114,7 +114,6 @@ class ReplicaSet final : PartitionHost {
   void announce(const std::shared_ptr<Partition>& partition);
   void update_fetchers();
   void close_directories(size_t from, runtime::Callback<Result<Offsets>> done);
-  log::LogOptions log_options(const config::TopicSettings& topic) const;
 
   runtime::Loop& loop_;
   const config::Settings& settings_;

@@ -9,6 +9,18 @@ std::string parent_directory(const std::string& path) {
   return slash == 0 || name_end == std::string::npos ? "/" : path.substr(0, slash);
 }
 
+void Disk::set_relief(std::weak_ptr<Relief> relief) {
+  const std::scoped_lock lock(relief_mutex_);
+  relief_ = std::move(relief);
+}
+
+bool Disk::make_room(const std::string& path, uint64_t bytes) {
+  std::unique_lock lock(relief_mutex_);
+  const std::shared_ptr<Relief> relief = relief_.lock();
+  lock.unlock();
+  return relief && relief->make_room(path, bytes);
+}
+
 Result<Bytes> Disk::read_file(const std::string& path) {
   const std::shared_ptr<File> file = SKIDWAY_TRY(open(path, OpenMode::read));
   const Bytes contents = Bytes::uninitialized(SKIDWAY_TRY(file->size()));

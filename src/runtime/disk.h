@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,6 +36,11 @@ class File {
   virtual Result<> sync() = 0;
   // Brings a range into the page cache, so that sending it will not block a loop.
   virtual void prefetch(uint64_t position, uint64_t size) = 0;
+  // Sets room aside for the file to grow to `bytes`, where that is possible; its size stays. 0 gives back
+  // what lies beyond the end, and must not run beside a write.
+  virtual void reserve(uint64_t bytes) = 0;
+  // Grows the file to `size` with room of its own, without writing it.
+  virtual Result<> allocate(uint64_t size) = 0;
 
   // Lets a slice that waits to be sent notice that its bytes may have changed.
   uint32_t truncations() const { return truncations_.load(std::memory_order_acquire); }
@@ -57,7 +63,28 @@ struct DirectoryEntry {
   bool is_directory = false;
 };
 
-// A missing path is `Failure::not_found`. Every error's message names the path.
+struct FileStatus {
+  uint64_t size = 0;
+  int64_t modified_ms = 0;
+};
+
+// Of a file system.
+struct Space {
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+};
+
+// Hears of each change that finds its file system full, on the thread that makes it.
+class Relief {
+ public:
+  virtual ~Relief() = default;
+  // True if it has freed some room, so that the change is worth another try.
+  virtual bool make_room(const std::string& path, uint64_t bytes) = 0;
+};
+
+// A missing path is `Failure::not_found`. A change that may work later, because it lacks only room or a file
+// descriptor, is `Failure::no_space`; a part of such a write may have happened. A failed sync is never that.
+// Every error's message names the path.
 class Disk {
  public:
   virtual ~Disk() = default;
@@ -75,12 +102,24 @@ class Disk {
   // A file, or a directory with all that is in it; it is fine if it is missing.
   virtual Result<> remove(const std::string& path) = 0;
   virtual Result<> sync_directory(const std::string& path) = 0;
+  virtual Result<FileStatus> status(const std::string& path) = 0;
+  virtual Result<> set_modified(const std::string& path, int64_t wall_time_ms) = 0;
+  virtual Result<Space> space(const std::string& path) = 0;
+
+  // There is one at a time, for as long as its owner keeps it.
+  void set_relief(std::weak_ptr<Relief> relief);
+  // For implementations: asks the relief, if there is one.
+  bool make_room(const std::string& path, uint64_t bytes);
 
   Result<Bytes> read_file(const std::string& path);
   // After a crash the file is either all old or all new; on return it is durably new.
   Result<> replace_file(const std::string& path, ByteSpan contents);
   // Creates the directory and its missing parents, durably.
   Result<> make_directories(const std::string& path);
+
+ private:
+  std::mutex relief_mutex_;
+  std::weak_ptr<Relief> relief_;
 };
 
 std::string parent_directory(const std::string& path);

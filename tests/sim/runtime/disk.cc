@@ -21,6 +21,9 @@ struct SimDisk::Inode {
 
   bool is_directory = false;
   bool locked = false;
+  int64_t modified_ms = 0;
+  // A size that only `allocate` gave it, which needs no memory.
+  uint64_t allocated = 0;
   std::string contents, durable_contents;
   std::vector<Write> unsynced_writes;
   Entries entries, durable_entries;
@@ -36,6 +39,13 @@ struct SimDisk::Inode {
       to.erase(name);
       if (inode) to.emplace(name, inode);
     }
+  }
+
+  uint64_t size() const { return std::max<uint64_t>(contents.size(), allocated); }
+  uint64_t used_bytes() const {
+    uint64_t used = (size() + block_bytes - 1) / block_bytes * block_bytes;
+    for (const auto& [name, child] : entries) used += child->used_bytes();
+    return used;
   }
 
   void change(Write write) {
@@ -68,49 +78,76 @@ std::unexpected<Error> missing(const std::string& path) {
   return fail(Failure::not_found, "{}: No such file or directory", path);
 }
 
-class SimFile final : public runtime::File {
+std::unexpected<Error> full(const std::string& path) {
+  return fail(Failure::no_space, "{}: No space left on device", path);
+}
+
+}  // namespace
+
+class SimDisk::File final : public runtime::File {
  public:
-  SimFile(SimDisk& disk, std::shared_ptr<Inode> inode, std::string path, bool writable)
+  File(SimDisk& disk, std::shared_ptr<Inode> inode, std::string path, bool writable)
       : disk_(disk), inode_(std::move(inode)), path_(std::move(path)), writable_(writable) {
     ++disk_.open_files;
   }
-  ~SimFile() override {
+  ~File() override {
     --disk_.open_files;
     if (holds_lock_) inode_->locked = false;
   }
 
   bool take_lock() { return holds_lock_ = !std::exchange(inode_->locked, true); }
 
-  Result<uint64_t> size() override { return inode_->contents.size(); }
+  Result<uint64_t> size() override { return inode_->size(); }
 
   Result<size_t> read(uint64_t position, std::span<uint8_t> into) override {
+    SKIDWAY_TRY(disk_.check_readable(path_));
     if (position >= inode_->contents.size()) return 0;
     return inode_->contents.copy(reinterpret_cast<char*>(into.data()), into.size(), position);
   }
 
   Result<> write(uint64_t position, std::span<const ByteSpan> parts) override {
-    if (disk_.failing || !writable_) return io_error(path_);
+    SKIDWAY_TRY(begin_change());
     std::string bytes;
     for (const ByteSpan part : parts) bytes += as_text(part);
+    const uint64_t end = position + bytes.size();
+    uint64_t room = disk_.room_for(*inode_, path_);
+    while (room < end && disk_.make_room(path_, bytes.size())) room = disk_.room_for(*inode_, path_);
+    if (room < end) bytes.resize(room - std::min(room, position));
     ++disk_.writes;
     disk_.bytes_written += bytes.size();
     if (!bytes.empty()) inode_->change(Inode::Write{position, std::move(bytes)});
+    if (room < end) return full(path_);
     return {};
   }
 
   Result<> sync() override {
-    if (disk_.failing || disk_.failing_syncs) return io_error(path_);
-    ++disk_.syncs;
+    SKIDWAY_TRY(disk_.begin_sync(path_));
     inode_->sync();
     return {};
   }
 
   void prefetch(uint64_t /*position*/, uint64_t /*size*/) override {}
+  void reserve(uint64_t /*bytes*/) override {}
+
+  Result<> allocate(uint64_t size) override {
+    SKIDWAY_TRY(begin_change());
+    if (disk_.room_for(*inode_, path_) < size) return full(path_);
+    inode_->allocated = std::max(inode_->allocated, size);
+    return {};
+  }
 
  private:
+  Result<> begin_change() {
+    if (!writable_) return io_error(path_);
+    SKIDWAY_TRY(disk_.check_writable(path_));
+    disk_.touch(*inode_);
+    return {};
+  }
+
   Result<> resize(uint64_t size) override {
-    if (disk_.failing || !writable_) return io_error(path_);
-    inode_->change(Inode::Write{size, std::nullopt});
+    SKIDWAY_TRY(begin_change());
+    inode_->allocated = std::min(inode_->allocated, size);
+    if (inode_->allocated == 0) inode_->change(Inode::Write{size, std::nullopt});
     return {};
   }
 
@@ -121,10 +158,52 @@ class SimFile final : public runtime::File {
   bool holds_lock_ = false;
 };
 
-}  // namespace
-
 SimDisk::SimDisk(uint64_t seed)
     : random_(seed), root_(std::make_shared<Inode>(Inode{.is_directory = true})) {}
+
+const SimDisk::Volumes::value_type* SimDisk::volume_of(const std::string& path) const {
+  for (const auto& volume : volumes_) {
+    if (path == volume.first || path.starts_with(volume.first + "/")) return &volume;
+  }
+  return nullptr;
+}
+
+Result<> SimDisk::check_readable(const std::string& path) const {
+  if (const auto* volume = volume_of(path); volume != nullptr && volume->second.unreadable)
+    return io_error(path);
+  return {};
+}
+
+Result<> SimDisk::check_writable(const std::string& path) const {
+  if (const auto* volume = volume_of(path); failing || (volume != nullptr && volume->second.failing))
+    return io_error(path);
+  return check_readable(path);
+}
+
+Result<> SimDisk::begin_sync(const std::string& path) {
+  if (failing_syncs) return io_error(path);
+  SKIDWAY_TRY(check_writable(path));
+  if (const auto* volume = volume_of(path); volume != nullptr && volume->second.hanging)
+    hang_ = &volume->second;
+  ++syncs;
+  return {};
+}
+
+runtime::Space SimDisk::space_of(const Volumes::value_type* volume) const {
+  constexpr uint64_t plenty = uint64_t{1} << 40;
+  if (volume == nullptr || !volume->second.capacity) return {plenty, plenty};
+  const std::shared_ptr<Inode> top = find(volume->first);
+  const uint64_t total = *volume->second.capacity;
+  return {total, total - std::min(total, volume->second.foreign_bytes + (top ? top->used_bytes() : 0))};
+}
+
+uint64_t SimDisk::room_for(const Inode& file, const std::string& path) const {
+  return file.used_bytes() + space_of(volume_of(path)).free_bytes / block_bytes * block_bytes;
+}
+
+void SimDisk::touch(Inode& inode) const {
+  if (wall_time_ms) inode.modified_ms = wall_time_ms();
+}
 
 std::shared_ptr<Inode> SimDisk::find(const std::string& path) const {
   std::shared_ptr<Inode> inode = root_;
@@ -140,7 +219,7 @@ std::shared_ptr<Inode> SimDisk::find(const std::string& path) const {
 
 Result<std::pair<std::shared_ptr<Inode>, std::string>> SimDisk::parent_for_change(
     const std::string& path) const {
-  if (failing) return io_error(path);
+  SKIDWAY_TRY(check_writable(path));
   std::shared_ptr<Inode> parent = find(runtime::parent_directory(path));
   if (!parent || !parent->is_directory) return missing(path);
   const std::string trimmed = path.substr(0, path.find_last_not_of('/') + 1);
@@ -148,28 +227,31 @@ Result<std::pair<std::shared_ptr<Inode>, std::string>> SimDisk::parent_for_chang
 }
 
 Result<std::shared_ptr<runtime::File>> SimDisk::open(const std::string& path, runtime::OpenMode mode) {
+  SKIDWAY_TRY(check_readable(path));
   std::shared_ptr<Inode> inode = find(path);
   if (!inode) {
     if (mode == runtime::OpenMode::read) return missing(path);
     const auto [parent, name] = SKIDWAY_TRY(parent_for_change(path));
     inode = std::make_shared<Inode>();
+    touch(*inode);
     parent->change(Entries{{name, inode}});
   }
   if (inode->is_directory) return fail(Failure::other, "{}: Is a directory", path);
-  auto file = std::make_shared<SimFile>(*this, inode, path, mode != runtime::OpenMode::read);
+  auto file = std::make_shared<File>(*this, inode, path, mode != runtime::OpenMode::read);
   if (mode == runtime::OpenMode::replace) SKIDWAY_TRY(file->truncate(0));
   return file;
 }
 
 Result<std::shared_ptr<runtime::File>> SimDisk::lock(const std::string& path) {
   std::shared_ptr<runtime::File> file = SKIDWAY_TRY(open(path, runtime::OpenMode::write));
-  if (!static_cast<SimFile&>(*file).take_lock()) return fail(Failure::in_use, "{} is locked", path);
+  if (!static_cast<File&>(*file).take_lock()) return fail(Failure::in_use, "{} is locked", path);
   return file;
 }
 
 bool SimDisk::exists(const std::string& path) { return find(path) != nullptr; }
 
 Result<std::vector<runtime::DirectoryEntry>> SimDisk::list(const std::string& directory) {
+  SKIDWAY_TRY(check_readable(directory));
   const std::shared_ptr<Inode> inode = find(directory);
   if (!inode) return missing(directory);
   if (!inode->is_directory) return fail(Failure::other, "{}: Not a directory", directory);
@@ -210,12 +292,31 @@ Result<> SimDisk::remove(const std::string& path) {
 }
 
 Result<> SimDisk::sync_directory(const std::string& path) {
-  if (failing || failing_syncs) return io_error(path);
+  SKIDWAY_TRY(begin_sync(path));
   const std::shared_ptr<Inode> inode = find(path);
   if (!inode) return missing(path);
-  ++syncs;
   inode->sync();
   return {};
+}
+
+Result<runtime::FileStatus> SimDisk::status(const std::string& path) {
+  SKIDWAY_TRY(check_readable(path));
+  const std::shared_ptr<Inode> inode = find(path);
+  if (!inode) return missing(path);
+  return runtime::FileStatus{inode->size(), inode->modified_ms};
+}
+
+Result<> SimDisk::set_modified(const std::string& path, int64_t time_ms) {
+  SKIDWAY_TRY(check_writable(path));
+  const std::shared_ptr<Inode> inode = find(path);
+  if (!inode) return missing(path);
+  inode->modified_ms = time_ms;
+  return {};
+}
+
+Result<runtime::Space> SimDisk::space(const std::string& path) {
+  SKIDWAY_TRY(status(path));
+  return space_of(volume_of(path));
 }
 
 void SimDisk::cut_power() { lose_unsynced(*root_); }

@@ -4,7 +4,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "runtime/disk.h"
@@ -15,6 +18,20 @@ namespace skidway::sim {
 class SimDisk final : public runtime::Disk {
  public:
   struct Inode;
+  // A directory that stands for a file system of its own.
+  struct Volume {
+    // Every change fails.
+    bool failing = false;
+    // So does every read.
+    bool unreadable = false;
+    // Offloaded work that syncs here does not come back until this is cleared.
+    bool hanging = false;
+    // Files take whole blocks of it.
+    std::optional<uint64_t> capacity;
+    // What other programs have taken.
+    uint64_t foreign_bytes = 0;
+  };
+  static constexpr uint64_t block_bytes = 512;
 
   explicit SimDisk(uint64_t seed);
 
@@ -26,6 +43,16 @@ class SimDisk final : public runtime::Disk {
   Result<> rename(const std::string& from, const std::string& to) override;
   Result<> remove(const std::string& path) override;
   Result<> sync_directory(const std::string& path) override;
+  Result<runtime::FileStatus> status(const std::string& path) override;
+  Result<> set_modified(const std::string& path, int64_t time_ms) override;
+  Result<runtime::Space> space(const std::string& path) override;
+
+  // Made at the first call. Volumes do not nest.
+  Volume& volume(const std::string& directory) { return volumes_[directory]; }
+  // A volume that hangs, if one was synced since the last call.
+  const Volume* take_hang() { return std::exchange(hang_, nullptr); }
+  // For the times of files, which are 0 without it.
+  std::function<int64_t()> wall_time_ms;
 
   void cut_power();
   void wipe();
@@ -45,12 +72,26 @@ class SimDisk final : public runtime::Disk {
   int open_files = 0;
 
  private:
+  class File;
+  using Volumes = std::map<std::string, Volume>;
+
+  // Null outside of all volumes.
+  const Volumes::value_type* volume_of(const std::string& path) const;
+  Result<> check_readable(const std::string& path) const;
+  Result<> check_writable(const std::string& path) const;
+  Result<> begin_sync(const std::string& path);
+  // How large the file can be at the most.
+  uint64_t room_for(const Inode& file, const std::string& path) const;
+  runtime::Space space_of(const Volumes::value_type* volume) const;
+  void touch(Inode& inode) const;
   std::shared_ptr<Inode> find(const std::string& path) const;
   Result<std::pair<std::shared_ptr<Inode>, std::string>> parent_for_change(const std::string& path) const;
   void lose_unsynced(Inode& inode);
 
   runtime::Random random_;
   std::shared_ptr<Inode> root_;
+  Volumes volumes_;
+  const Volume* hang_ = nullptr;
 };
 
 }  // namespace skidway::sim

@@ -27,9 +27,7 @@ class SimLoop final : public runtime::Loop, runtime::Network, LogSink {
   explicit SimLoop(Machine& machine) : machine_(machine), random_(world().random().next()) {}
 
   Instant now() const override { return world().now(); }
-  int64_t wall_time_ms() const override {
-    return wall_time_at_zero_ms + to_millis(now().time_since_epoch() + machine_.clock_error);
-  }
+  int64_t wall_time_ms() const override { return machine_.disk().wall_time_ms(); }
   runtime::Random& random() override { return random_; }
   runtime::Network& network() override { return *this; }
   runtime::Disk& disk() override { return machine_.disk(); }
@@ -41,8 +39,9 @@ class SimLoop final : public runtime::Loop, runtime::Network, LogSink {
   }
   void offload(runtime::Job work, runtime::Job done) override {
     after_pool_delay([this, work = std::move(work), done = std::move(done)]() mutable {
+      machine_.disk().take_hang();
       std::exchange(work, nullptr)();
-      after_pool_delay(std::move(done));
+      finish_offloaded(machine_.disk().take_hang(), std::move(done));
     });
   }
 
@@ -73,6 +72,11 @@ class SimLoop final : public runtime::Loop, runtime::Network, LogSink {
   World& world() const { return machine_.world(); }
   void after_pool_delay(runtime::Job job) {
     hold(std::move(job), now() + world().random().between(1ns, machine_.pool_delay));
+  }
+  void finish_offloaded(const SimDisk::Volume* synced, runtime::Job done) {
+    if (synced == nullptr || !synced->hanging) return after_pool_delay(std::move(done));
+    after(250ms,
+          [this, synced, done = std::move(done)]() mutable { finish_offloaded(synced, std::move(done)); });
   }
   // A long wait goes in steps, so that it ends soon after the disk has been mended.
   void hold(runtime::Job job, Instant until) {
@@ -111,7 +115,11 @@ class SimLoop final : public runtime::Loop, runtime::Network, LogSink {
 };
 
 Machine::Machine(World& world, std::string host)
-    : world_(world), host_(std::move(host)), disk_(world.random().next()) {}
+    : world_(world), host_(std::move(host)), disk_(world.random().next()) {
+  disk_.wall_time_ms = [this] {
+    return wall_time_at_zero_ms + to_millis(world_.now().time_since_epoch() + clock_error);
+  };
+}
 
 Machine::~Machine() = default;
 

@@ -190,6 +190,11 @@ class DyingDisk final : public runtime::Disk {
   Result<> rename(const std::string& from, const std::string& to) override { return step().rename(from, to); }
   Result<> remove(const std::string& path) override { return step().remove(path); }
   Result<> sync_directory(const std::string& path) override { return step().sync_directory(path); }
+  Result<runtime::FileStatus> status(const std::string& path) override { return disk_.status(path); }
+  Result<> set_modified(const std::string& path, int64_t ms) override {
+    return step().set_modified(path, ms);
+  }
+  Result<runtime::Space> space(const std::string& path) override { return disk_.space(path); }
 
  private:
   sim::SimDisk& step() {
