@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/format.h"
+#include "base/log_levels.h"
 
 namespace skidway {
 
@@ -17,9 +18,16 @@ enum class Severity : uint8_t { debug, info, warning, error };
 // Called from any thread.
 class LogSink {
  public:
+  explicit LogSink(Severity least = Severity::debug);
   virtual ~LogSink() = default;
-  virtual bool wants(Severity severity) const = 0;
+
+  LogLevels& levels() { return levels_; }
+  // Asked about what the levels let through.
+  virtual bool wants(Severity /*severity*/) const { return true; }
   virtual void write(Severity severity, std::string_view component, std::string_view line) = 0;
+
+ private:
+  LogLevels levels_;
 };
 
 // Spells control characters as escapes, so that text cannot forge a line or steer a terminal.
@@ -27,8 +35,8 @@ std::string escape_control_characters(std::string_view text);
 
 class Logger {
  public:
-  // `component` is a literal.
-  Logger(LogSink& sink, std::string_view component) : sink_(&sink), component_(component) {}
+  // `component` is a literal, and has a level of its own if it is among `LogLevels::names`.
+  Logger(LogSink& sink, std::string_view component);
 
   template <class... Args>
   void debug(fmt::format_string<Args...> message, Args&&... args) const {
@@ -52,6 +60,7 @@ class Logger {
 
   LogSink* sink_;
   std::string_view component_;
+  size_t position_;  // In the sink's levels.
 };
 
 }  // namespace skidway

@@ -12,10 +12,13 @@ namespace skidway::controller {
 class Controller;
 }
 namespace skidway::protocol {
+struct AlterConfigsRequest;
 struct ApiVersionsRequest;
 struct DescribeClusterRequest;
+struct DescribeConfigsRequest;
 struct EnvelopeRequest;
 struct FoundClusterRequest;
+struct IncrementalAlterConfigsRequest;
 }  // namespace skidway::protocol
 
 namespace skidway::broker {
@@ -27,11 +30,15 @@ struct ControlPlane {
   const metadata::Loader& loader;
   controller::Controller& controller;
   protocol::FoundClusterResponse founding;
+  LogSink& log_sink;
 };
 
+void handle(ControlPlane& plane, Exchange<protocol::AlterConfigsRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::ApiVersionsRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::DescribeClusterRequest> exchange);
+void handle(ControlPlane& plane, Exchange<protocol::DescribeConfigsRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::EnvelopeRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::FoundClusterRequest> exchange);
+void handle(ControlPlane& plane, Exchange<protocol::IncrementalAlterConfigsRequest> exchange);
 
 }  // namespace skidway::broker

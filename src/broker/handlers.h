@@ -6,6 +6,7 @@
 #include "broker/exchange.h"
 
 namespace skidway::protocol {
+struct AlterConfigsRequest;
 struct ApiVersionsRequest;
 struct DescribeClusterRequest;
 struct DescribeConfigsRequest;
@@ -14,9 +15,11 @@ struct DescribeTopicPartitionsRequest;
 struct FetchRequest;
 struct FindCoordinatorRequest;
 struct HeartbeatRequest;
+struct IncrementalAlterConfigsRequest;
 struct InitProducerIdRequest;
 struct JoinGroupRequest;
 struct LeaveGroupRequest;
+struct ListConfigResourcesRequest;
 struct ListGroupsRequest;
 struct ListOffsetsRequest;
 struct MetadataRequest;
@@ -29,6 +32,7 @@ struct SyncGroupRequest;
 
 namespace skidway::broker {
 
+void handle(Broker& broker, Exchange<protocol::AlterConfigsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ApiVersionsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeClusterRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeConfigsRequest> exchange);
@@ -37,9 +41,11 @@ void handle(Broker& broker, Exchange<protocol::DescribeTopicPartitionsRequest> e
 void handle(Broker& broker, Exchange<protocol::FetchRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::FindCoordinatorRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::HeartbeatRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::IncrementalAlterConfigsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::InitProducerIdRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::JoinGroupRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::LeaveGroupRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::ListConfigResourcesRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ListGroupsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ListOffsetsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::MetadataRequest> exchange);

@@ -275,7 +275,7 @@ constexpr Setting rows[] = {
       .into<&TopicSettings::max_message_bytes>().says("The largest batch that is accepted, as it is sent."),
   applied("max.decompressed.message.bytes", int32, "2147483639").range(1, 2147483639).topic("max.decompressed.message.bytes").changeable()
       .into<&TopicSettings::max_decompressed_message_bytes>()
-      .says("The most that a compressed batch may expand to."),
+      .says("The largest record that a compressed batch may hold."),
   applied("compression.type", string, "producer").one_of("uncompressed,gzip,snappy,lz4,zstd,producer").topic("compression.type").changeable()
       .into<&TopicSettings::compression_type>()
       .says("The codec that batches are stored in; producer keeps theirs."),

@@ -20,11 +20,10 @@ namespace {
 class StandardErrorLog final : public LogSink {
  public:
   explicit StandardErrorLog(Severity least)
-      : least_(least), logger_("", std::make_shared<spdlog::sinks::stderr_sink_mt>()) {
+      : LogSink(least), logger_("", std::make_shared<spdlog::sinks::stderr_sink_mt>()) {
     logger_.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %v", spdlog::pattern_time_type::utc);
   }
 
-  bool wants(Severity severity) const override { return severity >= least_; }
   void write(Severity severity, std::string_view component, std::string_view line) override {
     constexpr std::array names{"DEBUG", "INFO ", "WARN ", "ERROR"};
     logger_.log(spdlog::level::info,
@@ -32,7 +31,6 @@ class StandardErrorLog final : public LogSink {
   }
 
  private:
-  Severity least_;
   spdlog::logger logger_;
 };
 

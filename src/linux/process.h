@@ -13,7 +13,7 @@ namespace skidway::linux {
 
 class Process {
  public:
-  // Lines of at least this severity go to standard error.
+  // Lines of at least this severity go to standard error, until the log levels are changed.
   explicit Process(Severity least_severity = Severity::info);
   ~Process();
 

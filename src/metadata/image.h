@@ -112,6 +112,9 @@ struct ConfigResource {
   // Kafka's numbers. Other types are kept as they come.
   static constexpr int8_t topic = 2;
   static constexpr int8_t broker = 4;
+  static constexpr int8_t broker_logger = 8;
+  static constexpr int8_t client_metrics = 16;
+  static constexpr int8_t group = 32;
 
   int8_t type = 0;
   std::string name;

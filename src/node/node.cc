@@ -78,7 +78,7 @@ class Node::Parts {
                         std::move(bootstrap_records), give_up());
     quorum_->add_listener(*controller_);
     plane_.emplace(broker::ControlPlane{settings_, storage_->cluster_id(), *quorum_, loader_, *controller_,
-                                        answer_founder(settings_.node_id, *storage_)});
+                                        answer_founder(settings_.node_id, *storage_), loop_.log_sink()});
     const rpc::Sessions::Limits limits{static_cast<size_t>(settings_.socket_request_max_bytes),
                                        settings_.connections_max_idle};
     control_sessions_.emplace(

@@ -1,6 +1,8 @@
 #include "protocol/batch_validation.h"
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include "protocol/record_batch.h"
 
@@ -87,6 +89,12 @@ int64_t saturating_sum(int64_t base, int64_t distance) {
   rejection.records.push_back({index, std::move(message)});
 }
 
+// Of a well-formed record, without the varint that gives its length.
+size_t body_size(ByteSpan record) {
+  const auto last_of_length = std::ranges::find_if(record, [](uint8_t byte) { return byte < 0x80; });
+  return static_cast<size_t>(record.end() - last_of_length - 1);
+}
+
 // Gives the largest timestamp.
 Result<int64_t, Rejection> check_records(BatchView batch, ByteSpan records, const BatchRules& rules) {
   const int64_t earliest_ms =
@@ -96,8 +104,21 @@ Result<int64_t, Rejection> check_records(BatchView batch, ByteSpan records, cons
   int64_t largest_ms = no_timestamp;
   Rejection rejection;
   RecordReader reader(batch, records);
+  // Seldom can a record be too large, so that is decided once.
+  const bool check_sizes =
+      batch.compression() != Compression::none && records.size() > rules.max_decompressed_record_bytes;
+  const uint8_t* record_end = records.data();
   int32_t index = 0;
   for (Record record; reader.next(record); ++index) {
+    if (check_sizes) {
+      const uint8_t* start = std::exchange(record_end, std::to_address(record.encoded_headers.end()));
+      if (const size_t size = body_size({start, record_end}); size > rules.max_decompressed_record_bytes) {
+        return reject(ErrorCode::invalid_record,
+                      "Record {} of the batch decompresses to {} bytes, and the topic's "
+                      "max.decompressed.message.bytes is {}.",
+                      index, size, rules.max_decompressed_record_bytes);
+      }
+    }
     const int64_t timestamp_ms = record.timestamp_ms;
     largest_ms = std::max(largest_ms, timestamp_ms);
     if (record.offset != Offset(index)) {
@@ -137,8 +158,7 @@ Result<Bytes, Rejection> BatchValidator::validate(Bytes records, const BatchRule
   SKIDWAY_TRY(check_header(batch, rules));
 
   // Readers use the default limit, so nothing larger may be stored.
-  const size_t limit = std::min(rules.max_decompressed_bytes, Decompressor::default_limit);
-  const Result<ByteSpan> plain = decompressor_.decompress(batch.compression(), batch.body(), limit);
+  const Result<ByteSpan> plain = decompressor_.decompress(batch.compression(), batch.body());
   if (!plain) {
     const bool too_large = plain.error().kind == Failure::no_space;
     return reject(too_large ? ErrorCode::message_too_large : ErrorCode::invalid_record,

@@ -18,8 +18,8 @@ namespace skidway::protocol {
 struct BatchRules {
   int64_t now_ms = 0;
   size_t max_batch_bytes = SIZE_MAX;
-  size_t max_decompressed_bytes = Decompressor::default_limit;
-  bool require_keys = false;  // The topic is compacted.
+  size_t max_decompressed_record_bytes = SIZE_MAX;  // Of one record in a compressed batch.
+  bool require_keys = false;                        // The topic is compacted.
   bool log_append_time = false;
   int64_t timestamp_before_max_ms = INT64_MAX;
   int64_t timestamp_after_max_ms = INT64_MAX;

@@ -33,7 +33,7 @@ protocol::BatchRules rules_for(const config::TopicSettings& topic, int64_t now_m
   return {
       .now_ms = now_ms,
       .max_batch_bytes = static_cast<size_t>(topic.max_message_bytes),
-      .max_decompressed_bytes = static_cast<size_t>(topic.max_decompressed_message_bytes),
+      .max_decompressed_record_bytes = static_cast<size_t>(topic.max_decompressed_message_bytes),
       .require_keys = topic.cleanup_compact,
       .log_append_time = topic.message_timestamp_type == config::TimestampType::log_append_time,
       .timestamp_before_max_ms = topic.message_timestamp_before_max_ms,

@@ -133,11 +133,11 @@ TEST(Settings, KeysThatDoNothingAreNamed) {
     void write(Severity, std::string_view, std::string_view line) override { all.emplace_back(line); }
     std::vector<std::string> all;
   } lines;
-  Settings::from(properties("num.partitons=3\nnum.io.threads=4\nlog.retention.hours=1\nnode.id=7"))
+  Settings::from(properties("num.partitons=3\nnum.io.threads=4\nmax.connections=1\nnode.id=7"))
       ->report_unused_keys(Logger(lines, "config"));
   EXPECT_EQ(lines.all, (std::vector<std::string>{
                            "Unknown setting num.partitons is ignored: did you mean num.partitions?",
-                           "These settings have no effect yet: log.retention.hours",
+                           "These settings have no effect yet: max.connections",
                            "These settings have no meaning in skidway: num.io.threads"}));
 }
 
