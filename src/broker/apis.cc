@@ -8,6 +8,7 @@
 #include "broker/handlers.h"
 #include "controller/controller.h"
 #include "protocol/messages/allocate_producer_ids_request.h"
+#include "protocol/messages/alter_configs_request.h"
 #include "protocol/messages/alter_partition_request.h"
 #include "protocol/messages/api_versions_request.h"
 #include "protocol/messages/assign_replicas_to_dirs_request.h"
@@ -31,9 +32,11 @@
 #include "protocol/messages/find_coordinator_request.h"
 #include "protocol/messages/found_cluster_request.h"
 #include "protocol/messages/heartbeat_request.h"
+#include "protocol/messages/incremental_alter_configs_request.h"
 #include "protocol/messages/init_producer_id_request.h"
 #include "protocol/messages/join_group_request.h"
 #include "protocol/messages/leave_group_request.h"
+#include "protocol/messages/list_config_resources_request.h"
 #include "protocol/messages/list_groups_request.h"
 #include "protocol/messages/list_offsets_request.h"
 #include "protocol/messages/list_partition_reassignments_request.h"
@@ -51,7 +54,8 @@
 namespace skidway::broker {
 namespace {
 
-enum class By : uint8_t { nobody, handler, forwarding, quorum, controller };
+// A `screening` handler answers part of a request, and forwards the rest.
+enum class By : uint8_t { nobody, handler, screening, forwarding, quorum, controller };
 
 template <class Request, By by, class Server>
 void serve(Server& server, rpc::Request raw) {
@@ -60,7 +64,7 @@ void serve(Server& server, rpc::Request raw) {
       raw.version() > Request::max_version ? Request() : protocol::decode<Request>(raw.body, raw.version());
   if (!request) return raw.reply(rpc::Reply::refuse(std::move(request.error().message)));
   Exchange<Request> exchange{std::move(*request), std::move(raw)};
-  if constexpr (by == By::handler) {
+  if constexpr (by == By::handler || by == By::screening) {
     handle(server, std::move(exchange));
   } else if constexpr (by == By::forwarding) {
     server.controller().forward(server.loop(), std::move(exchange.raw));
@@ -80,8 +84,12 @@ void serve(Server& server, rpc::Request raw) {
 
 template <class Request, By on_broker, By on_controller>
 constexpr Api row() {
-  Api api{Request::api_key, Request::min_version,       Request::max_version, nullptr,
-          nullptr,          on_broker == By::forwarding};
+  Api api{Request::api_key,
+          Request::min_version,
+          Request::max_version,
+          nullptr,
+          nullptr,
+          on_broker == By::forwarding || on_broker == By::screening};
   if constexpr (on_broker != By::nobody) api.on_broker = serve<Request, on_broker, Broker>;
   if constexpr (on_controller != By::nobody) api.on_controller = serve<Request, on_controller, ControlPlane>;
   return api;
@@ -107,9 +115,11 @@ constexpr std::array table{
     row<protocol::DeleteTopicsRequest, By::forwarding, By::controller>(),
     row<protocol::InitProducerIdRequest, By::handler, By::nobody>(),
     row<protocol::OffsetForLeaderEpochRequest, By::handler, By::nobody>(),
-    row<protocol::DescribeConfigsRequest, By::handler, By::nobody>(),
+    row<protocol::DescribeConfigsRequest, By::handler, By::handler>(),
+    row<protocol::AlterConfigsRequest, By::screening, By::handler>(),
     row<protocol::CreatePartitionsRequest, By::forwarding, By::controller>(),
     row<protocol::ElectLeadersRequest, By::forwarding, By::controller>(),
+    row<protocol::IncrementalAlterConfigsRequest, By::screening, By::handler>(),
     row<protocol::ListPartitionReassignmentsRequest, By::forwarding, By::controller>(),
     row<protocol::VoteRequest, By::nobody, By::quorum>(),
     row<protocol::BeginQuorumEpochRequest, By::nobody, By::quorum>(),
@@ -124,6 +134,7 @@ constexpr std::array table{
     row<protocol::AllocateProducerIdsRequest, By::nobody, By::controller>(),
     row<protocol::ControllerRegistrationRequest, By::nobody, By::controller>(),
     row<protocol::AssignReplicasToDirsRequest, By::nobody, By::controller>(),
+    row<protocol::ListConfigResourcesRequest, By::handler, By::nobody>(),
     row<protocol::DescribeTopicPartitionsRequest, By::handler, By::nobody>(),
     row<protocol::UpdateRaftVoterRequest, By::nobody, By::quorum>(),
     row<protocol::FoundClusterRequest, By::nobody, By::handler>(),

@@ -30,6 +30,10 @@ Description describe_key(const std::string& key, std::span<const Layer> layers, 
 
   std::vector<Synonym>& places = description.synonyms;
   for (const Layer& layer : layers) {
+    // A Kafka controller may have recorded what this node does not follow.
+    const bool followed =
+        setting == nullptr || rows.front()->dynamic || setting->sensitive() || layer.source >= Source::file;
+    if (with_defaults && !followed) continue;
     for (const std::string& name : names) {
       if (layer.values.contains(name)) places.push_back({name, layer.values.at(name), layer.source});
     }

@@ -65,6 +65,15 @@ std::optional<Value> convert(const Setting& setting, const std::string& text) {
   }
 }
 
+bool spelled_for_kafka(const Setting& setting, std::string text, const Value& value) {
+  absl::StripAsciiWhitespace(&text);
+  if (setting.type == Type::real) return text.find_first_not_of("0123456789+-.eE") == std::string::npos;
+  if (setting.type != Type::list) return setting.choices.empty() || text == value.text;
+  const std::vector<std::string> items = split_list(text);
+  const bool none_empty = text.empty() || std::ssize(items) == std::ranges::count(text, ',') + 1;
+  return none_empty && absl::StrJoin(items, ",") == value.text;
+}
+
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> costs(to.size() + 1);
   std::iota(costs.begin(), costs.end(), 0);
@@ -86,6 +95,7 @@ const Setting* find_in(std::string_view Setting::* column, std::string_view key)
 }  // namespace
 
 std::string Setting::expectation() const {
+  if (accepts != nullptr) return std::string(accepted);
   const std::string options = absl::StrJoin(split_list(choices), ", ");
   switch (type) {
     case Type::boolean:
@@ -110,17 +120,40 @@ Result<Value> Setting::parse(std::string_view name, std::string_view text) const
   std::string trimmed(text);
   absl::StripAsciiWhitespace(&trimmed);
   const std::optional<Value> value = convert(*this, trimmed);
-  const std::string_view shown = sensitive() ? "[hidden]" : text.substr(0, 200);
-  if (!value) return fail(Failure::invalid, "{}={} is not valid: use {}", name, shown, expectation());
+  const std::string_view shown = sensitive() ? "[hidden]" : text;
+  if (!value || (accepts != nullptr && !accepts(*value))) {
+    return fail(Failure::invalid, "{:.200}={:.200} is not valid: use {}", name, shown, expectation());
+  }
   if (effect == Effect::refused && value->text != default_value.value_or("")) {
     return fail(Failure::unsupported,
-                "{}={} asks for {}, which skidway does not have: remove it to go without", name, shown,
-                sentence);
+                "{:.200}={:.200} asks for {}, which skidway does not have: remove it to go without", name,
+                shown, sentence);
   }
   return *value;
 }
 
+Result<Value> Setting::parse_strictly(std::string_view name, std::string_view text) const {
+  Result<Value> value = parse(name, text);
+  if (!value || spelled_for_kafka(*this, std::string(text), *value)) return value;
+  return fail(Failure::invalid, "{:.200}={:.200} is not spelled as Kafka reads it: use {}", name, text,
+              expectation());
+}
+
 const Setting* find_setting(std::string_view key) { return find_in(&Setting::key, key); }
+
+const Setting* find_for_any_listener(std::string_view key) {
+  constexpr std::string_view listener_prefix = "listener.name.";
+  if (!key.starts_with(listener_prefix)) return find_setting(key);
+  key.remove_prefix(listener_prefix.size());
+  // Longer than any key, and a bound on the work that a client can ask for.
+  constexpr size_t longest_tail = 200;
+  key.remove_prefix(key.size() - std::min(key.size(), longest_tail));
+  for (size_t dot = key.find('.'); dot != std::string_view::npos; dot = key.find('.')) {
+    key.remove_prefix(dot + 1);
+    if (const Setting* setting = find_setting(key)) return setting;
+  }
+  return nullptr;
+}
 
 const Setting* find_topic_setting(std::string_view topic_key) {
   return find_in(&Setting::topic_key, topic_key);

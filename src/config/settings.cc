@@ -11,19 +11,6 @@
 namespace skidway::config {
 namespace {
 
-constexpr std::string_view listener_prefix = "listener.name.";
-
-// Also finds the row behind "listener.name.<listener>[.<mechanism>].<key>".
-const Setting* find_for_any_listener(std::string_view key) {
-  if (!key.starts_with(listener_prefix)) return find_setting(key);
-  key.remove_prefix(listener_prefix.size());
-  for (size_t dot = key.find('.'); dot != std::string_view::npos; dot = key.find('.')) {
-    key.remove_prefix(dot + 1);
-    if (const Setting* setting = find_setting(key)) return setting;
-  }
-  return nullptr;
-}
-
 const Listener* find_listener(const std::vector<Listener>& listeners, std::string_view name) {
   const auto found = std::ranges::find(listeners, name, &Listener::name);
   return found == listeners.end() ? nullptr : &*found;

@@ -38,6 +38,11 @@ struct Row {
     setting.choices = choices;
     return *this;
   }
+  constexpr Row& only(bool (*accepts)(const Value&), std::string_view in_words) {
+    setting.accepts = accepts;
+    setting.accepted = in_words;
+    return *this;
+  }
   constexpr Row& topic(std::string_view key, int64_t units = 1) {
     setting.topic_key = key;
     setting.topic_units = units;
@@ -79,6 +84,21 @@ constexpr auto refused = row<Effect::refused>;
 constexpr std::nullopt_t unset = std::nullopt;
 using enum Type;
 
+bool is_not_zero(const Value& value) { return value.number != 0; }
+bool is_positive(const Value& value) { return value.real > 0; }
+
+bool names_replicas(const Value& value) {
+  const auto is_number = [](std::string_view text) {
+    return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  return value.text == "*" || std::ranges::all_of(split_list(value.text), [&](std::string_view item) {
+           const size_t colon = item.find(':');
+           return colon != std::string_view::npos && is_number(item.substr(0, colon)) &&
+                  is_number(item.substr(colon + 1));
+         });
+}
+constexpr std::string_view replica_list = "*, or a list of partition:broker";
+
 // Why a family of settings does nothing.
 constexpr std::string_view offset_expiry = "Committed offsets do not expire.";
 constexpr std::string_view removal = "Readers keep a removed file open, so its space is freed at once.";
@@ -119,10 +139,10 @@ constexpr Setting rows[] = {
       .says("Memory for requests in flight; 0 takes a share of the limit."),
 
   // Listeners
-  applied("listeners", list, "PLAINTEXT://:9092").changeable()
+  applied("listeners", list, "PLAINTEXT://:9092")
       .says("Where to listen, as NAME://host:port. Without a quorum: PLAINTEXT://localhost:9092."),
   applied("advertised.listeners", list, unset).says("The addresses that clients and nodes are told to use."),
-  applied("listener.security.protocol.map", string, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").changeable()
+  applied("listener.security.protocol.map", string, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
       .says("The protocol of each listener name. Only PLAINTEXT may be in use."),
   applied("controller.listener.names", list, unset)
       .says("The listeners of controllers; nodes dial the first."),
@@ -186,6 +206,8 @@ constexpr Setting rows[] = {
       .says("Where a record is on every in-sync replica when acks=all is answered."),
   applied("log.segment.bytes", int32, "1073741824").range(1048576).topic("segment.bytes").changeable()
       .into<&TopicSettings::segment_bytes>().says("The size at which a log starts a new segment."),
+  applied("", int32, unset).range(1).topic("internal.segment.bytes").unlisted()
+      .says("Overrides segment.bytes, and may be smaller. It is meant for tests."),
   applied("log.index.interval.bytes", int32, "4096").range(0).topic("index.interval.bytes").changeable()
       .into<&TopicSettings::index_interval_bytes>().says("Bytes of records between two index entries."),
   applied("producer.id.expiration.ms", int32, "86400000").range(1).changeable()
@@ -230,11 +252,11 @@ constexpr Setting rows[] = {
       .says("Topics with cleanup.policy=compact are compacted."),
   applied("log.cleaner.backoff.ms", int64, "15000").range(0).changeable().into<&Settings::log_cleaner_backoff>()
       .says("The pause when no log needs compaction."),
-  applied("log.cleaner.dedupe.buffer.size", int64, "134217728").changeable()
+  applied("log.cleaner.dedupe.buffer.size", int64, "134217728").range(1).changeable()
       .into<&Settings::log_cleaner_dedupe_buffer_size>().says("Memory for the keys of one pass of compaction."),
-  applied("log.cleaner.io.buffer.load.factor", real, "0.9").changeable()
+  applied("log.cleaner.io.buffer.load.factor", real, "0.9").range(0, 1).only(is_positive, "a number above 0, up to 1").changeable()
       .into<&Settings::log_cleaner_io_buffer_load_factor>().says("How full that memory may get."),
-  applied("log.cleaner.io.max.bytes.per.second", real, "1.7976931348623157E308").changeable()
+  applied("log.cleaner.io.max.bytes.per.second", real, "1.7976931348623157E308").only(is_positive, "a number above 0").changeable()
       .into<&Settings::log_cleaner_io_max_bytes_per_second>().says("How fast compaction may read and write."),
   applied("log.cleaner.min.cleanable.ratio", real, "0.5").range(0, 1).topic("min.cleanable.dirty.ratio").changeable()
       .into<&TopicSettings::min_cleanable_dirty_ratio>()
@@ -279,9 +301,10 @@ constexpr Setting rows[] = {
   applied("compression.type", string, "producer").one_of("uncompressed,gzip,snappy,lz4,zstd,producer").topic("compression.type").changeable()
       .into<&TopicSettings::compression_type>()
       .says("The codec that batches are stored in; producer keeps theirs."),
-  applied("compression.gzip.level", int32, "-1").range(-1, 9).topic("compression.gzip.level").changeable()
+  applied("compression.gzip.level", int32, "-1").range(-1, 9).only(is_not_zero, "a whole number from 1 to 9, or -1")
+      .topic("compression.gzip.level").changeable()
       .into<&TopicSettings::compression_gzip_level>()
-      .says("How hard the broker compresses with gzip: 1 to 9, or -1 for the usual 6."),
+      .says("How hard the broker compresses with gzip; -1 is the usual 6."),
   applied("compression.lz4.level", int32, "9").range(1, 17).topic("compression.lz4.level").changeable()
       .into<&TopicSettings::compression_lz4_level>()
       .says("The same for lz4. As in Kafka, 9 is the fast mode and all others are high compression."),
@@ -469,6 +492,12 @@ constexpr Setting rows[] = {
   pending("alter.log.dirs.replication.quota.window.size.seconds", int32, "1").range(1).says(quotas),
   pending("controller.quota.window.num", int32, "11").range(1).says(quotas),
   pending("controller.quota.window.size.seconds", int32, "1").range(1).says(quotas),
+  pending("follower.replication.throttled.rate", int64, "9223372036854775807").range(0).changeable().unlisted()
+      .says(quotas),
+  pending("leader.replication.throttled.rate", int64, "9223372036854775807").range(0).changeable().unlisted()
+      .says(quotas),
+  pending("replica.alter.log.dirs.io.max.bytes.per.second", int64, "9223372036854775807").range(0).changeable().unlisted()
+      .says(quotas),
   pending("max.connection.creation.rate", int32, "2147483647").range(0).changeable().says(quotas),
   pending("max.connections", int32, "2147483647").range(0).changeable().says(quotas),
   pending("max.connections.per.ip", int32, "2147483647").range(0).changeable().says(quotas),
@@ -477,8 +506,10 @@ constexpr Setting rows[] = {
   pending("quota.window.size.seconds", int32, "1").range(1).says(quotas),
   pending("replication.quota.window.num", int32, "11").range(1).says(quotas),
   pending("replication.quota.window.size.seconds", int32, "1").range(1).says(quotas),
-  pending("", list, "").topic("follower.replication.throttled.replicas").says(quotas),
-  pending("", list, "").topic("leader.replication.throttled.replicas").says(quotas),
+  pending("", list, "").only(names_replicas, replica_list).topic("follower.replication.throttled.replicas")
+      .says(quotas),
+  pending("", list, "").only(names_replicas, replica_list).topic("leader.replication.throttled.replicas")
+      .says(quotas),
 
   pending("internal.metadata.delete.delay.millis", int64, "60000").unlisted().says(snapshots),
   pending("internal.metadata.log.segment.bytes", int32, unset).unlisted().says(snapshots),
@@ -488,7 +519,7 @@ constexpr Setting rows[] = {
   pending("metadata.max.retention.ms", int64, "604800000").says(snapshots),
 
   pending("controller.quorum.auto.join.enable", boolean, "false").says(operations),
-  pending("cordoned.log.dirs", list, "").changeable().says(operations),
+  pending("cordoned.log.dirs", list, "").says(operations),
   pending("replica.selector.class", string, unset).says(operations),
   pending("unclean.leader.election.interval.ms", int64, "300000").range(1).unlisted().says(operations),
 
@@ -604,7 +635,6 @@ constexpr Setting rows[] = {
   meaningless("socket.send.buffer.bytes", int32, "102400").says(internals),
   meaningless("unstable.api.versions.enable", boolean, "false").unlisted().says(internals),
   meaningless("unstable.feature.versions.enable", boolean, "false").unlisted().says(internals),
-  meaningless("", int32, unset).topic("internal.segment.bytes").unlisted().says(internals),
 
   refused("allow.everyone.if.no.acl.found", boolean, "true").unlisted().says(authorizer),
   refused("authorizer.class.name", string, "").says(authorizer),
@@ -612,59 +642,59 @@ constexpr Setting rows[] = {
 
   refused("alter.config.policy.class.name", class_name, unset).says(plug_ins),
   refused("client.quota.callback.class", class_name, unset).says(plug_ins),
-  refused("config.providers", list, "").changeable().says(plug_ins),
+  refused("config.providers", list, "").says(plug_ins),
   refused("create.topic.policy.class.name", class_name, unset).says(plug_ins),
-  refused("principal.builder.class", class_name, "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder").changeable()
+  refused("principal.builder.class", class_name, "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")
       .says(plug_ins),
   refused("security.providers", string, unset).says(plug_ins),
 
   refused("ssl.allow.dn.changes", boolean, "false").says(tls),
   refused("ssl.allow.san.changes", boolean, "false").says(tls),
-  refused("ssl.cipher.suites", list, "").changeable().says(tls),
-  refused("ssl.client.auth", string, "none").one_of("required,requested,none").changeable().says(tls),
-  refused("ssl.enabled.protocols", list, "TLSv1.2,TLSv1.3").changeable().says(tls),
-  refused("ssl.endpoint.identification.algorithm", string, "https").changeable().says(tls),
-  refused("ssl.engine.factory.class", class_name, unset).changeable().says(tls),
-  refused("ssl.key.password", password, unset).changeable().says(tls),
-  refused("ssl.keymanager.algorithm", string, "SunX509").changeable().says(tls),
-  refused("ssl.keystore.certificate.chain", password, unset).changeable().says(tls),
-  refused("ssl.keystore.key", password, unset).changeable().says(tls),
-  refused("ssl.keystore.location", string, unset).changeable().says(tls),
-  refused("ssl.keystore.password", password, unset).changeable().says(tls),
-  refused("ssl.keystore.type", string, "JKS").changeable().says(tls),
+  refused("ssl.cipher.suites", list, "").says(tls),
+  refused("ssl.client.auth", string, "none").one_of("required,requested,none").says(tls),
+  refused("ssl.enabled.protocols", list, "TLSv1.2,TLSv1.3").says(tls),
+  refused("ssl.endpoint.identification.algorithm", string, "https").says(tls),
+  refused("ssl.engine.factory.class", class_name, unset).says(tls),
+  refused("ssl.key.password", password, unset).says(tls),
+  refused("ssl.keymanager.algorithm", string, "SunX509").says(tls),
+  refused("ssl.keystore.certificate.chain", password, unset).says(tls),
+  refused("ssl.keystore.key", password, unset).says(tls),
+  refused("ssl.keystore.location", string, unset).says(tls),
+  refused("ssl.keystore.password", password, unset).says(tls),
+  refused("ssl.keystore.type", string, "JKS").says(tls),
   refused("ssl.principal.mapping.rules", string, "DEFAULT").says(tls),
-  refused("ssl.protocol", string, "TLSv1.3").changeable().says(tls),
-  refused("ssl.provider", string, unset).changeable().says(tls),
-  refused("ssl.secure.random.implementation", string, unset).changeable().says(tls),
-  refused("ssl.trustmanager.algorithm", string, "PKIX").changeable().says(tls),
-  refused("ssl.truststore.certificates", password, unset).changeable().says(tls),
-  refused("ssl.truststore.location", string, unset).changeable().says(tls),
-  refused("ssl.truststore.password", password, unset).changeable().says(tls),
-  refused("ssl.truststore.type", string, "JKS").changeable().says(tls),
+  refused("ssl.protocol", string, "TLSv1.3").says(tls),
+  refused("ssl.provider", string, unset).says(tls),
+  refused("ssl.secure.random.implementation", string, unset).says(tls),
+  refused("ssl.trustmanager.algorithm", string, "PKIX").says(tls),
+  refused("ssl.truststore.certificates", password, unset).says(tls),
+  refused("ssl.truststore.location", string, unset).says(tls),
+  refused("ssl.truststore.password", password, unset).says(tls),
+  refused("ssl.truststore.type", string, "JKS").says(tls),
 
   refused("connections.max.reauth.ms", int64, "0").says(authentication),
   refused("delegation.token.secret.key", password, unset).says(authentication),
   refused("sasl.client.callback.handler.class", class_name, unset).says(authentication),
-  refused("sasl.enabled.mechanisms", list, "GSSAPI").changeable().says(authentication),
-  refused("sasl.jaas.config", password, unset).changeable().says(authentication),
-  refused("sasl.kerberos.kinit.cmd", string, "/usr/bin/kinit").changeable().says(authentication),
-  refused("sasl.kerberos.min.time.before.relogin", int64, "60000").changeable().says(authentication),
-  refused("sasl.kerberos.principal.to.local.rules", list, "DEFAULT").changeable().says(authentication),
-  refused("sasl.kerberos.service.name", string, unset).changeable().says(authentication),
-  refused("sasl.kerberos.ticket.renew.jitter", real, "0.05").changeable().says(authentication),
-  refused("sasl.kerberos.ticket.renew.window.factor", real, "0.8").changeable().says(authentication),
+  refused("sasl.enabled.mechanisms", list, "GSSAPI").says(authentication),
+  refused("sasl.jaas.config", password, unset).says(authentication),
+  refused("sasl.kerberos.kinit.cmd", string, "/usr/bin/kinit").says(authentication),
+  refused("sasl.kerberos.min.time.before.relogin", int64, "60000").says(authentication),
+  refused("sasl.kerberos.principal.to.local.rules", list, "DEFAULT").says(authentication),
+  refused("sasl.kerberos.service.name", string, unset).says(authentication),
+  refused("sasl.kerberos.ticket.renew.jitter", real, "0.05").says(authentication),
+  refused("sasl.kerberos.ticket.renew.window.factor", real, "0.8").says(authentication),
   refused("sasl.login.callback.handler.class", class_name, unset).says(authentication),
   refused("sasl.login.class", class_name, unset).says(authentication),
   refused("sasl.login.connect.timeout.ms", int32, unset).says(authentication),
   refused("sasl.login.read.timeout.ms", int32, unset).says(authentication),
-  refused("sasl.login.refresh.buffer.seconds", int16, "300").changeable().says(authentication),
-  refused("sasl.login.refresh.min.period.seconds", int16, "60").changeable().says(authentication),
-  refused("sasl.login.refresh.window.factor", real, "0.8").changeable().says(authentication),
-  refused("sasl.login.refresh.window.jitter", real, "0.05").changeable().says(authentication),
+  refused("sasl.login.refresh.buffer.seconds", int16, "300").says(authentication),
+  refused("sasl.login.refresh.min.period.seconds", int16, "60").says(authentication),
+  refused("sasl.login.refresh.window.factor", real, "0.8").says(authentication),
+  refused("sasl.login.refresh.window.jitter", real, "0.05").says(authentication),
   refused("sasl.login.retry.backoff.max.ms", int64, "10000").says(authentication),
   refused("sasl.login.retry.backoff.ms", int64, "100").says(authentication),
   refused("sasl.mechanism.controller.protocol", string, "GSSAPI").says(authentication),
-  refused("sasl.mechanism.inter.broker.protocol", string, "GSSAPI").changeable().says(authentication),
+  refused("sasl.mechanism.inter.broker.protocol", string, "GSSAPI").says(authentication),
   refused("sasl.oauthbearer.allow.unverified.audience", boolean, "false").says(authentication),
   refused("sasl.oauthbearer.allow.unverified.issuer", boolean, "false").says(authentication),
   refused("sasl.oauthbearer.assertion.algorithm", string, "RS256").one_of("ES256,RS256").says(authentication),

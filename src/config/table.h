@@ -36,11 +36,14 @@ struct Setting {
   std::optional<int64_t> minimum;
   std::optional<int64_t> maximum;
   std::string_view choices;  // Comma-separated. For a list, what each item may be.
+  // For what a range cannot say: a further test of a value, and all that is expected, in words.
+  bool (*accepts)(const Value&) = nullptr;
+  std::string_view accepted;
   // Rows with the same topic key are synonyms. The first is the strongest and has the topic key's type and
   // range.
   std::string_view topic_key;
   int64_t topic_units = 1;  // How many of the topic key's units make one of this key's.
-  bool dynamic = false;     // Kafka can change it while a broker runs.
+  bool dynamic = false;     // It can be changed while a broker runs.
   bool hidden = false;      // Described only when it has been given.
   void (*store)(Settings&, const Value&) = nullptr;
   void (*store_for_topic)(TopicSettings&, const Value&) = nullptr;
@@ -50,6 +53,8 @@ struct Setting {
   std::string expectation() const;
   // Checks the type, the range, and that nothing is asked for that skidway lacks. `name` is for the message.
   Result<Value> parse(std::string_view name, std::string_view text) const;
+  // The same for a value that Kafka's nodes will read too, to which letter case and empty items matter.
+  Result<Value> parse_strictly(std::string_view name, std::string_view text) const;
 };
 
 std::span<const Setting> table();
@@ -57,6 +62,8 @@ std::span<const Setting> table();
 // Null if there is no such key. A topic key gives its first row.
 const Setting* find_setting(std::string_view key);
 const Setting* find_topic_setting(std::string_view topic_key);
+// Also finds the row behind "listener.name.<listener>[.<mechanism>].<key>".
+const Setting* find_for_any_listener(std::string_view key);
 // The row itself and the other spellings of the same thing, the strongest first.
 std::vector<const Setting*> synonyms_of(const Setting& setting);
 

@@ -1,5 +1,6 @@
 #include "config/topic_settings.h"
 
+#include "config/changes.h"
 #include "config/table.h"
 #include "protocol/compression.h"
 
@@ -46,6 +47,8 @@ TopicSettings TopicSettings::resolve(const Properties& topic, const BrokerLayers
   const Value policy = resolve_for_topic(*find_topic_setting("cleanup.policy"), topic, broker).value.value();
   settings.cleanup_delete = policy.text.contains("delete");
   settings.cleanup_compact = policy.text.contains("compact");
+  const Resolution tiny = resolve_for_topic(*find_topic_setting("internal.segment.bytes"), topic, broker);
+  if (tiny.value) settings.segment_bytes = static_cast<int32_t>(tiny.value->number);
   return settings;
 }
 
@@ -68,25 +71,7 @@ std::optional<int32_t> TopicSettings::compression_level(protocol::Compression co
 }
 
 Result<> validate_topic_settings(const Properties& topic) {
-  int64_t shortest_lag_ms = 0;
-  int64_t longest_lag_ms = INT64_MAX;
-  for (const auto& [key, text] : topic) {
-    const Setting* setting = find_topic_setting(key);
-    if (setting == nullptr) {
-      const Setting* of_broker = find_setting(key);
-      const bool has_topic_key = of_broker != nullptr && !of_broker->topic_key.empty();
-      return fail(Failure::invalid, "{} is not a topic setting: did you mean {}?", key.substr(0, 200),
-                  has_topic_key ? of_broker->topic_key : nearest_key(key, &Setting::topic_key));
-    }
-    const Value value = SKIDWAY_TRY(setting->parse(key, text));
-    if (key == "min.compaction.lag.ms") shortest_lag_ms = value.number;
-    if (key == "max.compaction.lag.ms") longest_lag_ms = value.number;
-  }
-  if (shortest_lag_ms > longest_lag_ms) {
-    return fail(Failure::invalid, "min.compaction.lag.ms={} is above max.compaction.lag.ms={}: lower it",
-                shortest_lag_ms, longest_lag_ms);
-  }
-  return {};
+  return validate_edits(Scope::topic, {}, Edits(topic.begin(), topic.end()));
 }
 
 }  // namespace skidway::config

@@ -1,5 +1,6 @@
 #include "controller/controller.h"
 
+#include "controller/configs.h"
 #include "controller/membership.h"
 #include "controller/partitions.h"
 #include "controller/term.h"
@@ -177,6 +178,15 @@ void Controller::handle(CreatePartitionsRequest request, int16_t /*version*/,
 
 void Controller::handle(ReportLogEndsRequest request, int16_t /*version*/,
                         Reply<ReportLogEndsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(AlterConfigsRequest request, int16_t /*version*/, Reply<AlterConfigsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(IncrementalAlterConfigsRequest request, int16_t /*version*/,
+                        Reply<IncrementalAlterConfigsRequest> reply) {
   run(term_.get(), std::move(request), std::move(reply));
 }
 

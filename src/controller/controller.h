@@ -13,6 +13,7 @@
 #include "controller/probes.h"
 #include "metadata/loader.h"
 #include "protocol/messages/allocate_producer_ids_request.h"
+#include "protocol/messages/alter_configs_request.h"
 #include "protocol/messages/alter_partition_request.h"
 #include "protocol/messages/assign_replicas_to_dirs_request.h"
 #include "protocol/messages/broker_heartbeat_request.h"
@@ -22,6 +23,7 @@
 #include "protocol/messages/create_topics_request.h"
 #include "protocol/messages/delete_topics_request.h"
 #include "protocol/messages/elect_leaders_request.h"
+#include "protocol/messages/incremental_alter_configs_request.h"
 #include "protocol/messages/list_partition_reassignments_request.h"
 #include "protocol/messages/report_log_ends_request.h"
 #include "raft/quorum.h"
@@ -65,6 +67,10 @@ class Controller final : public raft::Listener {
               Reply<protocol::CreatePartitionsRequest> reply);
   void handle(protocol::DeleteTopicsRequest request, int16_t version,
               Reply<protocol::DeleteTopicsRequest> reply);
+  void handle(protocol::AlterConfigsRequest request, int16_t version,
+              Reply<protocol::AlterConfigsRequest> reply);
+  void handle(protocol::IncrementalAlterConfigsRequest request, int16_t version,
+              Reply<protocol::IncrementalAlterConfigsRequest> reply);
   void handle(protocol::ElectLeadersRequest request, int16_t version,
               Reply<protocol::ElectLeadersRequest> reply);
   void handle(protocol::ListPartitionReassignmentsRequest request, int16_t version,

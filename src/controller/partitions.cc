@@ -172,6 +172,13 @@ void return_to_preferred_leaders(Draft& draft, const std::set<NodeId>& brokers) 
   if (moves > 0) draft.note("gave {} partitions back to their preferred leaders", moves);
 }
 
+void elect_for_the_leaderless(Draft& draft, const Topic& topic) {
+  for (const auto& [index, partition] : topic.partitions) {
+    // With no replica online, it is elected for when one comes back.
+    if (!partition.leader.known()) std::ignore = elect(draft, &topic, index, unclean_election);
+  }
+}
+
 void follow_directory_change(Draft& draft, const Broker& old) {
   const Image before = draft.image();
   const Broker& broker = *before.broker(old.id);

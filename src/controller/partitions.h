@@ -28,6 +28,9 @@ void reconcile_partitions(Draft& draft, NodeId broker, Records records = Records
 // Gives partitions back to their first replica, where that is among `brokers` and in the ISR.
 void return_to_preferred_leaders(Draft& draft, const std::set<NodeId>& brokers);
 
+// Gives each of the topic's partitions that has no leader one, from outside the ISR if need be.
+void elect_for_the_leaderless(Draft& draft, const metadata::Topic& topic);
+
 // After a broker has registered with other directories than `old` had.
 void follow_directory_change(Draft& draft, const metadata::Broker& old);
 

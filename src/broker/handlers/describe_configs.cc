@@ -1,8 +1,10 @@
-#include <algorithm>
+#include <set>
 
+#include "broker/control_plane.h"
 #include "broker/handlers.h"
 #include "broker/repeats.h"
 #include "config/describe.h"
+#include "controller/alteration.h"
 #include "metadata/topic_name.h"
 #include "protocol/messages/describe_configs_request.h"
 
@@ -12,35 +14,49 @@ namespace {
 using protocol::DescribeConfigsRequest;
 using protocol::DescribeConfigsResponse;
 using Resource = DescribeConfigsRequest::DescribeConfigsResource;
-using Descriptions = Result<std::vector<config::Description>, std::pair<ErrorCode, std::string>>;
+using Descriptions = controller::Verdict<std::vector<config::Description>>;
+using controller::refuse;
+using metadata::ConfigResource;
 
-Descriptions refusal(ErrorCode code, std::string message) {
-  return std::unexpected(std::pair(code, std::move(message)));
+// A broker, or a controller.
+struct Self {
+  const config::Settings& settings;
+  const metadata::Image& image;
+  const LogLevels& levels;
+};
+
+Descriptions describe_loggers(const LogLevels& levels) {
+  std::vector<config::Description> loggers;
+  for (size_t logger = 0; logger < LogLevels::names().size(); ++logger) {
+    loggers.push_back({std::string(LogLevels::names()[logger]),
+                       std::string(log_level_name(levels.of(logger))), config::Source::logger});
+  }
+  return loggers;
 }
 
-Descriptions describe(const Broker& broker, const Resource& resource) {
-  const metadata::Image& image = broker.image();
-  const config::Settings& settings = broker.settings();
+Descriptions describe(const Self& self, const Resource& resource) {
+  const auto& [settings, image, levels] = self;
+  const int8_t type = resource.resource_type;
   const std::string& name = resource.resource_name;
   const config::Properties& own = image.broker_configs(settings.node_id);
-  if (resource.resource_type == metadata::ConfigResource::topic) {
+  if (type == ConfigResource::topic) {
     if (const Result<> valid = metadata::check_topic_name(name); !valid) {
-      return refusal(ErrorCode::invalid_topic_exception, valid.error().message);
+      return refuse(ErrorCode::invalid_topic_exception, "{}", valid.error().message);
     }
-    if (image.topic(name) == nullptr) {
-      return refusal(ErrorCode::unknown_topic_or_partition, fmt::format("There is no topic '{}'.", name));
-    }
+    if (image.topic(name) == nullptr)
+      return refuse(ErrorCode::unknown_topic_or_partition, "There is no topic '{}'.", name);
     return config::describe_topic(image.topic_configs(name), {own, image.cluster_configs(), settings.given});
   }
-  if (resource.resource_type != metadata::ConfigResource::broker) {
-    return refusal(ErrorCode::invalid_request, "Only topics and brokers have settings here.");
+  if (type != ConfigResource::broker && type != ConfigResource::broker_logger) {
+    return std::unexpected(controller::no_settings_for(type));
   }
-  if (name.empty()) return config::describe_cluster_default(image.cluster_configs());
+  if (type == ConfigResource::broker && name.empty())
+    return config::describe_cluster_default(image.cluster_configs());
   if (name != settings.node_id.to_string()) {
-    return refusal(
-        ErrorCode::invalid_request,
-        fmt::format("This is broker {}; each broker describes only its own settings.", settings.node_id));
+    return refuse(ErrorCode::invalid_request, "This is node {}; each node describes only its own settings.",
+                  settings.node_id);
   }
+  if (type == ConfigResource::broker_logger) return describe_loggers(levels);
   return config::describe_broker(settings, own, image.cluster_configs());
 }
 
@@ -64,9 +80,7 @@ DescribeConfigsResponse::DescribeConfigsResourceResult entry_for(const DescribeC
   return entry;
 }
 
-}  // namespace
-
-void handle(Broker& broker, Exchange<DescribeConfigsRequest> exchange) {
+void answer(const Self& self, Exchange<DescribeConfigsRequest>& exchange) {
   DescribeConfigsResponse response;
   drop_repeats(exchange.request.resources, [](const Resource& resource) {
     return std::pair(resource.resource_type, resource.resource_name);
@@ -75,18 +89,30 @@ void handle(Broker& broker, Exchange<DescribeConfigsRequest> exchange) {
     response.results.push_back(
         {ErrorCode::none, std::nullopt, resource.resource_type, resource.resource_name});
     auto& result = response.results.back();
-    Descriptions settings = describe(broker, resource);
+    Descriptions settings = describe(self, resource);
     if (!settings) {
-      std::tie(result.error_code, result.error_message) = std::move(settings.error());
+      controller::report(result, std::unexpected(std::move(settings.error())));
       continue;
     }
-    const auto& keys = resource.configuration_keys;
+    std::set<std::string_view> keys;
+    if (resource.configuration_keys)
+      keys.insert(resource.configuration_keys->begin(), resource.configuration_keys->end());
     for (config::Description& setting : *settings) {
-      if (keys && !keys->empty() && std::ranges::find(*keys, setting.name) == keys->end()) continue;
+      if (!keys.empty() && !keys.contains(setting.name)) continue;
       result.configs.push_back(entry_for(exchange.request, std::move(setting)));
     }
   }
   exchange.reply(response);
+}
+
+}  // namespace
+
+void handle(Broker& broker, Exchange<DescribeConfigsRequest> exchange) {
+  answer({broker.settings(), broker.image(), broker.loop().log_sink().levels()}, exchange);
+}
+
+void handle(ControlPlane& plane, Exchange<DescribeConfigsRequest> exchange) {
+  answer({plane.settings, *plane.loader.image(), plane.log_sink.levels()}, exchange);
 }
 
 }  // namespace skidway::broker

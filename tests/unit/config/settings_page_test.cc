@@ -23,17 +23,40 @@ A topic's value comes from the first of these that has one: the topic, the broke
 dynamic defaults, the file, the default. So the `min.insync.replicas` that a new cluster records outranks later
 changes to the file.
 
+## Changing settings while nodes run
+
+```sh
+kafka-configs.sh --bootstrap-server localhost:9092 --alter --topic orders --add-config retention.ms=86400000
+kafka-configs.sh --bootstrap-server localhost:9092 --alter --broker-defaults --add-config log.cleaner.backoff.ms=5000
+kafka-configs.sh --bootstrap-server localhost:9092 --alter --broker-logger 1 --add-config replication=DEBUG
+```
+
+| resource | what can change | lasts |
+|---|---|---|
+| a topic | every topic key | in the cluster's metadata |
+| a broker, or the cluster's defaults | the keys marked live below | in the cluster's metadata |
+| a node's loggers | the level of `root`, and of each component that its log names: `TRACE`, `DEBUG`, `INFO`, `WARN`, `ERROR` or `FATAL`. A component without one has the root's | until the node stops |
+
+- The broker that answers shows the change at once, and the controller's log names it.
+- Letter case matters in these values, since Kafka's nodes may read them too.
+- A request may make 10,000 changes, and a value may have 32,767 bytes.
+- A broker's key that skidway does not know is recorded, as in Kafka. Its value is hidden, like a password.
+- While the cluster tracks eligible leader replicas, `min.insync.replicas` cannot be set for one node, and the
+  cluster's default cannot be removed. A new minimum empties the eligible replicas of each partition that has an ISR.
+- Turning on `unclean.leader.election.enable` at once elects for the partitions that have no leader.
+
 This page is generated from `src/config/table.cc`: `SKIDWAY_UPDATE_DOCS=1 unit_config` rewrites it.
 )";
 
 std::string code(std::string_view text) { return text.empty() ? "" : fmt::format("`{}`", text); }
 
 std::string applied_settings() {
-  std::string page = "| key | topic key | default | values | meaning |\n|---|---|---|---|---|\n";
+  std::string page = "| key | live | topic key | default | values | meaning |\n|---|---|---|---|---|---|\n";
   for (const Setting& setting : table()) {
     if (setting.effect != Effect::applied) continue;
-    page += fmt::format("| {} | {} | {} | {} | {} |\n", code(setting.key), code(setting.topic_key),
-                        code(setting.default_value.value_or("")), setting.expectation(), setting.sentence);
+    page += fmt::format("| {} | {} | {} | {} | {} | {} |\n", code(setting.key), setting.dynamic ? "yes" : "",
+                        code(setting.topic_key), code(setting.default_value.value_or("")),
+                        setting.expectation(), setting.sentence);
   }
   return page;
 }
@@ -60,7 +83,7 @@ std::string settings_page() {
       "start.\n\n{}"
       "\n## Accepted, with no meaning here\n\nThe log names them once.\n\n{}"
       "\n## Refused\n\nAnything but the default stops the start, as does a listener that is not "
-      "PLAINTEXT.\n\n{}",
+      "PLAINTEXT. None can be set on a running node.\n\n{}",
       introduction, applied_settings(), families(Effect::pending, "why"),
       families(Effect::meaningless, "why"), families(Effect::refused, "skidway lacks"));
 }

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "controller/configs.h"
 #include "controller/log_ends.h"
 #include "controller/membership.h"
 #include "controller/partitions.h"
@@ -10,6 +11,10 @@ namespace skidway::controller {
 namespace {
 
 using namespace protocol;
+
+const metadata::ConfigResource topic_t{metadata::ConfigResource::topic, "t"};
+const metadata::ConfigResource all_brokers{metadata::ConfigResource::broker, ""};
+const metadata::ConfigResource broker_2{metadata::ConfigResource::broker, "2"};
 
 class Decisions : public testing::Test {
  protected:
@@ -59,6 +64,14 @@ class Decisions : public testing::Test {
   ErrorCode elect(int8_t type) {
     const ElectLeadersRequest request{type, {{{"t", {0}}}}};
     return ask(request).replica_election_results.at(0).partition_result.at(0).error_code;
+  }
+  // Sets the key, or deletes it.
+  ErrorCode alter(const metadata::ConfigResource& resource, const std::string& key,
+                  const std::optional<std::string>& value) {
+    const config::Operation operation = value ? config::Operation::set : config::Operation::remove;
+    IncrementalAlterConfigsRequest request;
+    request.resources = {{resource.type, resource.name, {{key, std::to_underlying(operation), value}}}};
+    return ask(request).responses.at(0).error_code;
   }
   // How often each broker comes at `rank` in a replica list.
   std::map<NodeId, int> spread(size_t rank) const {
@@ -159,6 +172,78 @@ TEST_F(EligibleReplicas, WithoutAnyTheMostCompleteOfAllReplicasLeads) {
   EXPECT_FALSE(partition().leader.known()) << "a report does not outlive its broker's run";
   report(2, 5, 50);
   EXPECT_EQ(partition().leader, NodeId(3));
+}
+
+TEST_F(EligibleReplicas, OutlastAChangeOfTheMinimumOnlyWhileThereIsNoIsr) {
+  ASSERT_EQ(alter(topic_t, "min.insync.replicas", "3"), ErrorCode::none);
+  EXPECT_EQ(partition().elr, nodes({2, 1}));
+  restart(1, true);
+  // Neither changes the minimum of this partition.
+  ASSERT_EQ(alter(topic_t, "min.insync.replicas", "5"), ErrorCode::none);
+  ASSERT_EQ(alter(all_brokers, "min.insync.replicas", "1"), ErrorCode::none);
+  EXPECT_EQ(partition().elr, nodes({2}));
+  ASSERT_EQ(alter(topic_t, "min.insync.replicas", std::nullopt), ErrorCode::none);
+  EXPECT_TRUE(partition().elr.empty());
+}
+
+TEST_F(EligibleReplicas, AreNotMadeByALeaderThatHasMissedAHigherMinimum) {
+  restart(1, true);
+  restart(2, true);
+  ASSERT_EQ(propose(proposal(nodes({1, 2}))), ErrorCode::none);
+  const AlterPartitionRequest unaware = proposal(nodes({1}));
+  ASSERT_EQ(alter(all_brokers, "min.insync.replicas", "3"), ErrorCode::none);
+  EXPECT_EQ(propose(unaware), ErrorCode::invalid_update_version);
+}
+
+TEST_F(EligibleReplicas, NeedOneMinimumForAllNodes) {
+  EXPECT_EQ(alter(broker_2, "min.insync.replicas", "2"), ErrorCode::invalid_config);
+  EXPECT_EQ(alter(all_brokers, "min.insync.replicas", std::nullopt), ErrorCode::invalid_config);
+  image.features.erase(std::string(metadata::eligible_replicas_feature));
+  EXPECT_EQ(alter(broker_2, "min.insync.replicas", "2"), ErrorCode::none);
+  EXPECT_EQ(alter(all_brokers, "min.insync.replicas", std::nullopt), ErrorCode::none);
+}
+
+TEST_F(EligibleReplicas, AreGivenUpOnceUncleanElectionsAreInForce) {
+  const std::string key = "unclean.leader.election.enable";
+  restart(3, true);
+  ASSERT_EQ(alter(topic_t, key, "false"), ErrorCode::none);
+  ASSERT_EQ(alter(all_brokers, key, "true"), ErrorCode::none);
+  EXPECT_FALSE(partition().leader.known());
+  ASSERT_EQ(alter(topic_t, key, std::nullopt), ErrorCode::none);
+  EXPECT_EQ(partition().leader, NodeId(3));
+  EXPECT_TRUE(partition().leader_recovering);
+}
+
+TEST_F(Decisions, OnlyAKafkaBrokerMayBeGivenWhatSkidwayLacks) {
+  start_brokers(1);
+  BrokerRegistrationRequest kafka = registration(2);
+  std::erase_if(kafka.features,
+                [](const auto& feature) { return feature.name == metadata::skidway_feature; });
+  start(kafka);
+  const std::string key = "listener.name.out.ssl.keystore.location";
+  EXPECT_EQ(alter({metadata::ConfigResource::broker, "1"}, key, "/a"), ErrorCode::invalid_request);
+  EXPECT_EQ(alter(all_brokers, key, "/a"), ErrorCode::invalid_request);
+  EXPECT_EQ(alter(broker_2, key, "/a"), ErrorCode::none);
+  // Which is how that broker is told to read the file again.
+  const Offset before = next_offset;
+  EXPECT_EQ(alter(broker_2, key, "/a"), ErrorCode::none);
+  EXPECT_EQ(next_offset, before + 1);
+}
+
+TEST_F(Decisions, ChangesOfSettingsAreBounded) {
+  start_cluster();
+  const std::string key = "leader.replication.throttled.replicas";
+  ASSERT_EQ(alter(topic_t, key, "0:" + std::string(longest_string - 2, '1')), ErrorCode::none);
+  const metadata::Image before = image;
+  IncrementalAlterConfigsRequest request;
+  request.resources = {
+      {topic_t.type, topic_t.name, {{key, std::to_underlying(config::Operation::append), "0:1"}}}};
+  EXPECT_EQ(ask(request).responses.at(0).error_code, ErrorCode::invalid_config);
+  request.resources = {{all_brokers.type, ""}};
+  for (size_t i = 0; i <= most_changes_per_request; ++i)
+    request.resources[0].configs.push_back({std::to_string(i)});
+  EXPECT_EQ(ask(request).responses.at(0).error_code, ErrorCode::policy_violation);
+  EXPECT_TRUE(image == before);
 }
 
 TEST_F(Decisions, ABrokerStaysFencedUntilItHasSeenItsRegistration) {

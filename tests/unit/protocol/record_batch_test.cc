@@ -5,6 +5,9 @@
 #include <snappy-c.h>
 #include <zstd.h>
 
+#include <set>
+#include <tuple>
+
 #include "protocol/batch_validation.h"
 #include "runtime/random.h"
 
@@ -171,6 +174,31 @@ TEST_F(Batches, TheBrokerSetsTheLargestTimestampAndTheTopicsCodec) {
   EXPECT_EQ(batch.compression(), Compression::zstd);
   EXPECT_TRUE(batch.crc_matches());
   EXPECT_EQ(read_records(batch, decompressor)->at(0).timestamp_ms, 42);
+}
+
+TEST_F(Batches, EveryLevelOfACodecCanBeReadBack) {
+  const std::string text = random_text(20'000) + random_text(20'000);
+  for (const auto& [codec, lowest, highest] :
+       {std::tuple(Compression::gzip, -1, 9), std::tuple(Compression::lz4, 1, 17),
+        std::tuple(Compression::zstd, -7, 22)}) {
+    std::set<size_t> sizes;
+    for (int level = lowest; level <= highest; ++level) {
+      ByteBuffer packed;
+      compressor.compress(codec, as_bytes(text), packed, level);
+      EXPECT_TRUE(as_text(decompressor.decompress(codec, packed.span()).value()) == text) << level;
+      sizes.insert(packed.size());
+    }
+    EXPECT_GT(sizes.size(), 2) << compression_name(codec);
+  }
+}
+
+TEST_F(Batches, OnlyARecordOfACompressedBatchCanDecompressToTooMuch) {
+  // Each record has six bytes besides its value.
+  EXPECT_EQ(verdict(batch_at({1, 2, 3}, Compression::lz4), {.max_decompressed_record_bytes = 11}),
+            ErrorCode::none);
+  EXPECT_EQ(verdict(batch_at({1, 2, 3}, Compression::lz4), {.max_decompressed_record_bytes = 10}),
+            ErrorCode::invalid_record);
+  EXPECT_EQ(verdict(batch_at({1, 2, 3}), {.max_decompressed_record_bytes = 10}), ErrorCode::none);
 }
 
 TEST_F(Batches, ExpansionIsBounded) {
