@@ -6,6 +6,7 @@ import pytest
 from kafka.protocol.consumer import ListOffsetsRequest
 
 from harness import batches
+from harness.cluster import combined
 from harness.requests import EARLIEST, LARGEST_TIMESTAMP, LATEST
 from harness.wire import Code
 
@@ -113,3 +114,21 @@ def test_a_question_that_cannot_be_answered_gets_kafkas_code(cluster, topic, ver
         "the follower's log", lambda: codes(follower, topic, LATEST, asker=DEBUGGER) == [Code.NONE]
     )
     assert codes(follower, topic, LATEST) == [Code.NOT_LEADER_OR_FOLLOWER]
+
+
+def test_an_answer_has_the_epoch_of_its_record(start_cluster, kind):
+    cluster = start_cluster(combined(kind, 1))
+    topic, base = cluster.create_topic("epochs"), batches.now_ms()
+    with cluster.connect_to_leader(topic) as leader:
+        assert leader.produce(topic, batches.batch([b"a"], timestamps=[base])).error_code == Code.NONE
+    cluster.nodes[0].stop()
+    cluster.restart(*cluster.nodes)
+    with cluster.connect_to_leader(topic) as leader:
+        epoch = cluster.partitions(topic)[0].leader_epoch
+        assert epoch > 0
+        assert_answers(leader, topic, {LATEST: (1, -1, epoch), LARGEST_TIMESTAMP: (0, base, 0)})
+        assert leader.produce(topic, batches.batch([b"b"], timestamps=[base + 1])).error_code == Code.NONE
+        expected = {EARLIEST: (0, -1, 0), base: (0, base, 0), base + 1: (1, base + 1, epoch)}
+        assert_answers(leader, topic, expected, epoch=epoch)
+        (stale,) = leader.call(question(topic, 11, LATEST, epoch=0)).topics[0].partitions
+        assert stale.error_code == Code.FENCED_LEADER_EPOCH

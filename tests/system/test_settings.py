@@ -4,6 +4,7 @@ import gzip
 import random
 
 import pytest
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 from kafka.protocol.admin import DescribeTopicPartitionsRequest, ListConfigResourcesRequest
 from kafka.record import MemoryRecords
 
@@ -438,6 +439,24 @@ def test_config_command_changes_topics_brokers_and_log_levels(cluster, topic):
     tool("broker-loggers", node.id, "--alter", "--add-config", "root=WARN")
     assert "root=WARN" in tool("broker-loggers", node.id, "--describe")
     assert codes(node.port, configs.alter((of_logger(node), changes({"root": "INFO"})))) == [Code.NONE]
+
+
+def test_config_command_works_through_a_controller(cluster):
+    node = cluster.controllers[2]
+    target = ["--bootstrap-controller", cluster.controllers[0].controller_address, "--broker", node.id]
+    programs.kafka_tool("ConfigCommand", *target, "--alter", "--add-config", "log.cleaner.backoff.ms=15002")
+    cluster.wait_for("the change", lambda: "log.cleaner.backoff.ms" in overrides(node.port, of_broker(node)))
+    assert "log.cleaner.backoff.ms=15002" in programs.kafka_tool("ConfigCommand", *target, "--describe")
+    change(cluster, node, of_broker(node), {"log.cleaner.backoff.ms": None})
+
+
+def test_librdkafka_alters_a_topic(cluster, topic):
+    admin = AdminClient({"bootstrap.servers": cluster.bootstrap})
+    entry = ConfigEntry("cleanup.policy", "compact", incremental_operation=AlterConfigOpType.APPEND)
+    resource = ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=[entry])
+    admin.incremental_alter_configs([resource])[resource].result(30)
+    wanted = {"cleanup.policy": "delete,compact"}
+    cluster.wait_for("the change", lambda: overrides(cluster.brokers[0].port, of_topic(topic)) == wanted)
 
 
 @pytest.mark.skidway_only
