@@ -210,7 +210,7 @@ constexpr Setting rows[] = {
       .says("Overrides segment.bytes, and may be smaller. It is meant for tests."),
   applied("log.index.interval.bytes", int32, "4096").range(0).topic("index.interval.bytes").changeable()
       .into<&TopicSettings::index_interval_bytes>().says("Bytes of records between two index entries."),
-  applied("producer.id.expiration.ms", int32, "86400000").range(1).changeable()
+  applied("producer.id.expiration.ms", int32, "86400000").range(1)
       .into<&Settings::producer_id_expiration>().says("How long a partition remembers a silent producer."),
 
   // What a log keeps
