@@ -22,6 +22,7 @@
 #include "protocol/messages/describe_cluster_request.h"
 #include "protocol/messages/describe_configs_request.h"
 #include "protocol/messages/describe_groups_request.h"
+#include "protocol/messages/describe_log_dirs_request.h"
 #include "protocol/messages/describe_quorum_request.h"
 #include "protocol/messages/describe_topic_partitions_request.h"
 #include "protocol/messages/elect_leaders_request.h"
@@ -117,6 +118,7 @@ constexpr std::array table{
     row<protocol::OffsetForLeaderEpochRequest, By::handler, By::nobody>(),
     row<protocol::DescribeConfigsRequest, By::handler, By::handler>(),
     row<protocol::AlterConfigsRequest, By::screening, By::handler>(),
+    row<protocol::DescribeLogDirsRequest, By::handler, By::nobody>(),
     row<protocol::CreatePartitionsRequest, By::forwarding, By::controller>(),
     row<protocol::ElectLeadersRequest, By::forwarding, By::controller>(),
     row<protocol::IncrementalAlterConfigsRequest, By::screening, By::handler>(),

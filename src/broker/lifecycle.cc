@@ -64,6 +64,11 @@ void Lifecycle::set_ready(bool ready) {
   if (std::exchange(ready_, ready) != ready) send_heartbeat();
 }
 
+void Lifecycle::report_offline(Uuid directory) {
+  offline_directories_.push_back(directory);
+  send_heartbeat();
+}
+
 void Lifecycle::renew_contact() {
   if (!std::exchange(in_contact_, true)) setup_.on_contact(true);
   contact_timer_.start(settings_.broker_session_timeout, [this] { setup_.on_contact(in_contact_ = false); });
@@ -229,7 +234,8 @@ void Lifecycle::send_heartbeat() {
                                              .broker_epoch = epoch_,
                                              .current_metadata_offset = loader_.image()->offset,
                                              .want_fence = !ready_,
-                                             .want_shut_down = stopped_ != nullptr};
+                                             .want_shut_down = stopped_ != nullptr,
+                                             .offline_log_dirs = offline_directories_};
     if (ready_) request.cordoned_log_dirs = std::vector<Uuid>();
     return request;
   };

@@ -22,7 +22,7 @@ class Lifecycle {
  public:
   struct Setup {
     std::string cluster_id;
-    std::vector<Uuid> directories;  // The ids of `log.dirs`.
+    std::vector<Uuid> directories;  // The ids of those `log.dirs` that are online.
     BrokerEpoch previous_epoch;     // Known only if the broker has lost nothing since it had that epoch.
     // Called once, when the loader's image first holds this incarnation's registration: the moment to apply
     // the whole image, and then to call `set_ready`. It is called after that image's earlier subscribers.
@@ -43,6 +43,8 @@ class Lifecycle {
   void start();
   // Whether the broker can serve the partitions that it may be given. One that cannot is fenced.
   void set_ready(bool ready);
+  // Every heartbeat names the directory from now on.
+  void report_offline(Uuid directory);
   // Calls `done`, in a later turn, once other brokers lead this one's partitions, or the controller has
   // proved out of reach. Call it before stopping the quorum.
   void stop(runtime::Job done);
@@ -71,6 +73,7 @@ class Lifecycle {
   raft::LeaderChannel channel_;
   Uuid incarnation_;
   BrokerEpoch epoch_;
+  std::vector<Uuid> offline_directories_;
   Instant registration_deadline_;
   Instant stop_deadline_;
   std::string registration_obstacle_;

@@ -11,32 +11,47 @@ constexpr Duration report_interval = 250ms;
 // Kafka's controller takes no more at once.
 constexpr size_t most_directory_reports = 2250;
 
-// A replica whose directory is gone has started from nothing. Naming its new one makes it fit to lead, so
-// that waits until it has caught up with a leader, or there is no other copy.
-bool may_name_directory(const metadata::Image& image, const metadata::Partition& partition, NodeId self) {
+bool may_name_directory(const metadata::Image& image, const replication::Misplaced& replica, NodeId self) {
+  const metadata::Partition& partition = *replica.assignment;
   const metadata::Broker* broker = image.broker(self);
   if (broker == nullptr) return false;
-  if (broker->has_online(partition.directory_on(self)) || partition.replicas.size() == 1) return true;
-  return partition.in_isr(self) && partition.leader.known() && partition.leader != self;
+  if (broker->has_online(partition.directory_on(self))) return true;
+  if (replica.offline) return false;
+  // A replica whose directory is gone has started from nothing. Naming its new one makes it fit to lead, so
+  // that waits until it has caught up with a leader, or there is no other copy.
+  return partition.replicas.size() == 1 ||
+         (partition.in_isr(self) && partition.leader.known() && partition.leader != self);
 }
 
 }  // namespace
 
 ReplicaReporter::ReplicaReporter(runtime::Loop& loop, raft::Quorum& quorum, NodeId self,
-                                 const std::vector<Uuid>& directories,
                                  const std::vector<replication::ReplicaSet*>& replica_sets)
     : loop_(loop),
       self_(self),
-      directories_(directories),
       replica_sets_(replica_sets),
       channel_(loop, quorum, fmt::format("broker-{}-replicas", self)) {}
 
 void ReplicaReporter::on_image(const std::shared_ptr<const metadata::Image>& image,
                                const metadata::Delta& delta) {
   image_ = image;
-  if (!calls_for_a_report(delta)) return;
+  if (calls_for_a_report(delta)) schedule();
+}
+
+void ReplicaReporter::schedule() {
   look_again_ = true;
-  if (tasks_.empty()) tasks_.spawn(keep_reporting());
+  if (tasks_.empty() && image_) tasks_.spawn(keep_reporting());
+}
+
+void ReplicaReporter::look_again() {
+  if (tasks_.empty()) return schedule();
+  look_again_ = true;
+  if (end_pause_) std::exchange(end_pause_, nullptr)();
+}
+
+void ReplicaReporter::when_offline_replicas_are_named(runtime::Job done) {
+  awaiting_names_.push_back(std::move(done));
+  look_again();
 }
 
 bool ReplicaReporter::calls_for_a_report(const metadata::Delta& delta) const {
@@ -45,9 +60,7 @@ bool ReplicaReporter::calls_for_a_report(const metadata::Delta& delta) const {
     for (const int32_t index : indexes) {
       const metadata::Partition& partition = *topic.partition(index);
       if (!partition.has_replica(self_)) continue;
-      if (partition.lacks_safe_replica() ||
-          std::ranges::count(directories_, partition.directory_on(self_)) == 0)
-        return true;
+      if (partition.lacks_safe_replica() || sole_directory_ != partition.directory_on(self_)) return true;
     }
   }
   return delta.everything;
@@ -67,14 +80,38 @@ Task<bool> ReplicaReporter::send(Request request) {
 
 Task<> ReplicaReporter::keep_reporting() {
   while (std::exchange(look_again_, false)) {
+    const runtime::Future<> pause_ended;
+    end_pause_ = pause_ended.callback();
+    std::vector<runtime::Job> awaiting = std::exchange(awaiting_names_, {});
     Reports reports = co_await gather();
-    if (reports.log_ends.logs.empty() && reports.directories.directories.empty()) continue;
+    for (runtime::Job& done : awaiting) {
+      reports.concern_offline ? awaiting_names_.push_back(std::move(done)) : done();
+    }
+    look_again_ |= !reports.log_ends.logs.empty() || !reports.directories.directories.empty();
+    if (!look_again_ && sole_directory_) break;
     bool taken = true;
     if (!reports.directories.directories.empty()) taken = co_await send(std::move(reports.directories));
     if (!reports.log_ends.logs.empty()) taken = co_await send(std::move(reports.log_ends));
     // A Kafka controller does not take log ends; the next controller may.
-    co_await runtime::sleep(loop_, taken ? report_interval : 10 * report_interval);
-    look_again_ = true;
+    runtime::Timer pause(loop_);
+    pause.start(taken ? report_interval : 10 * report_interval, pause_ended.callback());
+    co_await pause_ended;
+  }
+}
+
+void ReplicaReporter::add_reports(const replication::ReplicaSet& replicas, NodeId self, Reports& reports) {
+  replicas.for_each([&](const replication::Partition& replica, Uuid /*directory*/) {
+    const metadata::Partition& partition = replica.assignment();
+    if (!partition.lacks_safe_replica()) return;
+    reports.log_ends.logs.push_back({replica.topic_id(), replica.name().partition, partition.leader_epoch,
+                                     replica.last_record_epoch(), replica.log().end_offset()});
+  });
+  auto& named = reports.directories.directories;
+  for (const replication::Misplaced& replica : replicas.misplaced()) {
+    if (!may_name_directory(replicas.image(), replica, self)) continue;
+    reports.concern_offline |= replica.offline || replicas.is_offline(replica.assignment->directory_on(self));
+    if (named.size() < most_directory_reports)
+      named.push_back({replica.directory, {{replica.topic_id, {{replica.index}}}}});
   }
 }
 
@@ -84,19 +121,7 @@ Task<ReplicaReporter::Reports> ReplicaReporter::gather() {
     const runtime::Future<Reports> answer;
     replicas->loop().post([replicas, self = self_, reports = std::move(reports),
                            done = runtime::return_to(loop_, answer.callback())]() mutable {
-      replicas->for_each([&](const replication::Partition& replica, Uuid directory) {
-        const metadata::Partition& partition = replica.assignment();
-        const int32_t index = replica.name().partition;
-        if (partition.lacks_safe_replica()) {
-          reports.log_ends.logs.push_back({replica.topic_id(), index, partition.leader_epoch,
-                                           replica.last_record_epoch(), replica.log().end_offset()});
-        }
-        auto& named = reports.directories.directories;
-        if (partition.directory_on(self) != directory && named.size() < most_directory_reports &&
-            may_name_directory(replicas->image(), partition, self)) {
-          named.push_back({directory, {{replica.topic_id(), {{index}}}}});
-        }
-      });
+      add_reports(*replicas, self, reports);
       done(std::move(reports));
     });
     reports = co_await answer;

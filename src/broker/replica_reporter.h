@@ -16,21 +16,31 @@ namespace skidway::broker {
 
 class ReplicaReporter {
  public:
-  // The two lists outlive it.
+  // The list outlives it.
   ReplicaReporter(runtime::Loop& loop, raft::Quorum& quorum, NodeId self,
-                  const std::vector<Uuid>& directories,
                   const std::vector<replication::ReplicaSet*>& replica_sets);
+
+  // For a broker with only one, which then need not look at its replicas to know that they are named rightly.
+  void set_sole_directory(Uuid directory) { sole_directory_ = directory; }
 
   // After the loops have been sent the image.
   void on_image(const std::shared_ptr<const metadata::Image>& image, const metadata::Delta& delta);
+  // After a loop has changed its mind about where a replica is.
+  void look_again();
+  // After the loops have been told of a failed directory. Calls `done` once the metadata has in that
+  // directory just the replicas that are in it.
+  void when_offline_replicas_are_named(runtime::Job done);
 
  private:
   struct Reports {
     protocol::ReportLogEndsRequest log_ends;
     protocol::AssignReplicasToDirsRequest directories;
+    bool concern_offline = false;
   };
 
   bool calls_for_a_report(const metadata::Delta& delta) const;
+  void schedule();
+  static void add_reports(const replication::ReplicaSet& replicas, NodeId self, Reports& reports);
   runtime::Task<> keep_reporting();
   runtime::Task<Reports> gather();
   template <class Request>
@@ -38,11 +48,13 @@ class ReplicaReporter {
 
   runtime::Loop& loop_;
   NodeId self_;
-  const std::vector<Uuid>& directories_;
+  std::optional<Uuid> sole_directory_;
   const std::vector<replication::ReplicaSet*>& replica_sets_;
   raft::LeaderChannel channel_;
   std::shared_ptr<const metadata::Image> image_;
   bool look_again_ = false;
+  runtime::Job end_pause_;
+  std::vector<runtime::Job> awaiting_names_;
   runtime::TaskScope tasks_;
 };
 

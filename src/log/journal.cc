@@ -6,6 +6,7 @@
 #include "base/big_endian.h"
 #include "log/folder.h"
 #include "protocol/record_batch.h"
+#include "runtime/when_room.h"
 
 namespace skidway::log {
 namespace {
@@ -156,7 +157,9 @@ Journal::Journal(runtime::Loop& loop, const std::string& directory, int number, 
     : loop_(loop),
       file_bytes_(file_bytes),
       events_(std::move(events)),
-      generation_((loop.random().next() >> 3) * 2 + 2) {
+      generation_((loop.random().next() >> 3) * 2 + 2),
+      commit_retry_(loop),
+      release_retry_(loop) {
   for (size_t i = 0; i < halves_.size(); ++i) {
     halves_[i] = std::make_shared<Half>();
     halves_[i]->path = fmt::format("{}/{}-{}.journal", journal_folder(directory), number, i);
@@ -204,22 +207,35 @@ void Journal::commit() {
   const uint64_t position = std::exchange(position_, position_ + buffer.size());
   std::swap(waiters_, committing_waiters_);
   committing_ = true;
-  loop_.compute(
-      [buffer = std::move(buffer), half = halves_[generation_ % 2], position,
-       &disk = loop_.disk()]() mutable -> Result<ByteBuffer> {
-        if (!half->file) half->file = SKIDWAY_TRY(create_file(disk, half->path));
-        store_big_endian(buffer.data(), protocol::crc32c(buffer.span().subspan(4)));
-        SKIDWAY_TRY(half->file->write(position, buffer.span()));
-        SKIDWAY_TRY(half->file->sync());
-        return std::move(buffer);
-      },
-      lifetime_.guard([this](Result<ByteBuffer> outcome) { finish_commit(std::move(outcome)); }));
+  write_commit(std::move(buffer), position);
   if (turn_over) events_.full();
 }
 
-void Journal::finish_commit(Result<ByteBuffer> outcome) {
-  if (!outcome) return mark_failed(std::move(outcome).error());
-  spare_ = std::move(*outcome);
+void Journal::write_commit(ByteBuffer buffer, uint64_t position) {
+  using Written = std::pair<Result<>, ByteBuffer>;
+  loop_.compute(
+      [buffer = std::move(buffer), half = halves_[generation_ % 2], position,
+       &disk = loop_.disk()]() mutable {
+        const auto write = [&]() -> Result<> {
+          if (!half->file) half->file = SKIDWAY_TRY(create_file(disk, half->path));
+          store_big_endian(buffer.data(), protocol::crc32c(buffer.span().subspan(4)));
+          SKIDWAY_TRY(half->file->write(position, buffer.span()));
+          return half->file->sync();
+        };
+        Result<> outcome = write();
+        return Written(std::move(outcome), std::move(buffer));
+      },
+      lifetime_.guard([this, position](Written written) {
+        if (written.first) return finish_commit(std::move(written.second));
+        on_error(std::move(written.first).error(), commit_retry_,
+                 [this, position, same = std::move(written.second)]() mutable {
+                   write_commit(std::move(same), position);
+                 });
+      }));
+}
+
+void Journal::finish_commit(ByteBuffer buffer) {
+  spare_ = std::move(buffer);
   spare_.resize(0);
   std::vector<runtime::Job> durable = std::exchange(committing_waiters_, {});
   committing_ = false;
@@ -243,7 +259,8 @@ void Journal::release_full_file() {
         return half->file->sync();
       },
       lifetime_.guard([this](Result<> outcome) {
-        if (!outcome) return mark_failed(std::move(outcome).error());
+        if (!outcome)
+          return on_error(std::move(outcome).error(), release_retry_, [this] { release_full_file(); });
         releasing_ = false;
         other_half_free_ = true;
         if (idle()) events_.idle();
@@ -255,7 +272,8 @@ void Journal::rest() {
   if (gathering_.empty()) gathering_ = {};
 }
 
-void Journal::mark_failed(Error error) {
+void Journal::on_error(Error error, runtime::Timer& timer, runtime::Job again) {
+  if (error.kind == Failure::no_space) return timer.start(runtime::room_retry_delay, std::move(again));
   failed_ = true;
   events_.failed(std::move(error));
 }

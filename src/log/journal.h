@@ -40,7 +40,7 @@ class Journal {
 
   Journal(runtime::Loop& loop, const std::string& directory, int number, uint64_t file_bytes, Events events);
 
-  // Entries become durable in order. After a failure none does.
+  // Entries become durable in order. After a failure none does; on a full disk they wait.
   void append(const JournalPlace& place, std::span<const Bytes> bytes, runtime::Job durable);
   void release_full_file();
   // The disk is behind, so more copies would only pile up in memory.
@@ -57,8 +57,10 @@ class Journal {
   };
 
   void commit();
-  void finish_commit(Result<ByteBuffer> outcome);
-  void mark_failed(Error error);
+  void write_commit(ByteBuffer buffer, uint64_t position);
+  void finish_commit(ByteBuffer buffer);
+  // Calls `again` later if only room was lacking.
+  void on_error(Error error, runtime::Timer& timer, runtime::Job again);
 
   runtime::Loop& loop_;
   uint64_t file_bytes_;
@@ -76,6 +78,7 @@ class Journal {
   bool releasing_ = false;
   bool other_half_free_ = true;
   bool failed_ = false;
+  runtime::Timer commit_retry_, release_retry_;
   runtime::Lifetime lifetime_;
 };
 

@@ -8,6 +8,7 @@
 #include "node/broker_role.h"
 #include "node/doorway.h"
 #include "node/formation.h"
+#include "node/rooms.h"
 
 namespace skidway::node {
 
@@ -52,15 +53,18 @@ class Node::Parts {
     Result<Storage> storage = co_await form_or_join(loop_, settings_);
     if (!storage) co_return std::unexpected(std::move(storage.error()));
     storage_.emplace(std::move(*storage));
+    rooms_.emplace(loop_, settings_);
     if (Result<> joined = join_quorum(); !joined) co_return joined;
 
     // The quorum does not wait for a long recovery.
     quorum_->start();
     if (settings_.is_broker) {
-      broker_.emplace(resources_, settings_, *storage_, *quorum_, give_up());
+      broker_.emplace(resources_, settings_, *storage_, *rooms_, *quorum_, give_up());
       if (Result<> opened = co_await broker_->open(); !opened) co_return opened;
     }
     if (stopping_) co_return Result<>();
+    if (!broker_ || std::ranges::count(settings_.log_dirs, settings_.metadata_log_dir) == 0)
+      rooms_->tend(settings_.metadata_log_dir, give_up());
     begin_lifecycle();
     running_ = true;
     co_return Result<>();
@@ -92,12 +96,12 @@ class Node::Parts {
   void begin_lifecycle() {
     broker::Lifecycle::Setup setup{.cluster_id = storage_->cluster_id(), .on_failure = give_up()};
     if (broker_) {
-      setup.directories = broker_->directory_ids();
+      setup.directories = broker_->online_directories();
       setup.previous_epoch = broker_->previous_epoch();
       setup.on_registered = [this] {
-        broker_->begin(lifecycle_->epoch(), loader_.image());
-        lifecycle_->set_ready(true);
-        broker_->watch_disks([this](bool working) { lifecycle_->set_ready(working); });
+        broker_->begin(lifecycle_->epoch(), loader_.image(),
+                       {.offline = [this](Uuid directory) { lifecycle_->report_offline(directory); },
+                        .working = [this](bool working) { lifecycle_->set_ready(working); }});
       };
       setup.on_contact = [this](bool in_contact) { broker_->set_in_contact(in_contact); };
       setup.on_unfenced = [this] { open_to_clients(); };
@@ -128,6 +132,7 @@ class Node::Parts {
           Failure::unsupported,
           "this cluster has ACLs, which skidway cannot enforce: delete them, or run Kafka on this node"));
     }
+    rooms_->on_image(*image, delta);
     if (broker_) broker_->publish(image, delta);
   }
 
@@ -165,6 +170,7 @@ class Node::Parts {
 
   // Each uses only those above it.
   std::optional<Storage> storage_;
+  std::optional<Rooms> rooms_;
   metadata::Loader loader_{give_up()};
   std::unique_ptr<raft::Quorum> quorum_;
   std::optional<controller::Controller> controller_;

@@ -33,7 +33,14 @@ Result<Storage> Storage::open(runtime::Disk& disk, const config::Settings& setti
   Storage storage(disk, settings.node_id);
   SKIDWAY_TRY(storage.add_directory(settings.metadata_log_dir));
   for (const std::string& path : settings.log_dirs) {
-    if (path != settings.metadata_log_dir) SKIDWAY_TRY(storage.add_directory(path));
+    if (path == settings.metadata_log_dir) continue;
+    Result<> added = storage.add_directory(path);
+    if (added) continue;
+    // These come from the operator's choice of directories, and not from the disk.
+    const Failure kind = added.error().kind;
+    const bool mistake = kind == Failure::invalid || kind == Failure::in_use || kind == Failure::unsupported;
+    if (mistake || !storage.formatted()) return std::unexpected(std::move(added.error()));
+    storage.directories_.push_back({.path = path, .failure = std::move(added.error())});
   }
   if (storage.formatted()) {
     storage.founders_ = SKIDWAY_TRY(read_text_if_there(disk, settings.metadata_log_dir + founders_name));
@@ -119,10 +126,10 @@ Result<> Storage::read_meta_properties(Directory& directory) {
   return {};
 }
 
-Uuid Storage::directory_id(const std::string& path) const {
+const Storage::Directory& Storage::directory(const std::string& path) const {
   const auto found = std::ranges::find(directories_, path, &Directory::path);
   SKIDWAY_CHECK(found != directories_.end(), "only a configured directory is asked about");
-  return found->id;
+  return *found;
 }
 
 Result<std::vector<Bytes>> Storage::bootstrap_records() const {
@@ -158,7 +165,7 @@ Result<std::vector<std::string>> Storage::format(const Genesis& genesis, runtime
   }
   std::vector<std::string> paths;
   for (Directory& directory : directories_) {
-    if (!directory.id.is_zero()) continue;
+    if (!directory.id.is_zero() || directory.failure) continue;
     Uuid id = random.uuid();
     if (&directory == &directories_.front() && !directory.lacks_only_id) {
       SKIDWAY_TRY(write_genesis(genesis));

@@ -34,7 +34,7 @@ struct Genesis {
 class Storage {
  public:
   // Creates the directories that are missing, and locks them all until it is destroyed. An error names the
-  // path and the remedy.
+  // path and the remedy. A formatted node goes on without a log directory that is broken: see `failure`.
   static Result<Storage> open(runtime::Disk& disk, const config::Settings& settings);
 
   // Whether the metadata log's directory is.
@@ -43,7 +43,9 @@ class Storage {
   const std::string& cluster_id() const { return cluster_id_; }
   raft::Identity identity() const { return {cluster_id_, directories_.front().id}; }
   // For one of `log_dirs`, or `metadata_log_dir`. Zero while it is empty.
-  Uuid directory_id(const std::string& path) const;
+  Uuid directory_id(const std::string& path) const { return directory(path).id; }
+  // Set for a log directory that cannot be read or written. Its id is then zero.
+  const std::optional<Error>& failure(const std::string& path) const { return directory(path).failure; }
   // The nodes that formed the cluster by themselves, as id@host:port:directory,...; empty for any other
   // cluster.
   const std::string& founders() const { return founders_; }
@@ -62,9 +64,11 @@ class Storage {
     std::shared_ptr<runtime::File> lock;
     Uuid id;
     bool lacks_only_id = false;  // As Kafka before 3.7 formatted them.
+    std::optional<Error> failure;
   };
 
   Storage(runtime::Disk& disk, NodeId node_id) : disk_(&disk), node_id_(node_id) {}
+  const Directory& directory(const std::string& path) const;
   Result<> add_directory(const std::string& path);
   Result<> check_empty(const std::string& path) const;
   Result<> read_meta_properties(Directory& directory);

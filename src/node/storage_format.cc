@@ -188,6 +188,7 @@ Result<Formatted> format(runtime::Disk& disk, runtime::Random& random, int64_t w
   std::vector<std::string> paths = settings.log_dirs;
   paths.push_back(settings.metadata_log_dir);
   for (const std::string& path : paths) {
+    if (const std::optional<Error>& failure = storage.failure(path)) return std::unexpected(*failure);
     if (options.ignore_formatted || !disk.exists(path + "/meta.properties")) continue;
     return fail(Failure::in_use, "{} is already formatted: add --ignore-formatted to format only the others",
                 path);

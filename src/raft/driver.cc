@@ -139,14 +139,17 @@ bool Driver::promise_is_on_disk() {
   const Promise promise = election_.promise();
   if (promise == stored_promise_) return true;
   storing_promise_ = true;
-  loop_.compute([files = files_, promise,
-                 membership = log_->membership()] { return files.write_promise(promise, membership); },
-                lifetime_.guard([this, promise](const Result<>& written) {
-                  if (!check(written)) return;
-                  storing_promise_ = false;
-                  stored_promise_ = promise;
-                  changed();
-                }));
+  file_writes_.spawn(runtime::compute_when_room(
+      loop_,
+      [files = files_, promise, membership = log_->membership()] {
+        return files.write_promise(promise, membership);
+      },
+      lifetime_.guard([this, promise](const Result<>& written) {
+        if (!check(written)) return;
+        storing_promise_ = false;
+        stored_promise_ = promise;
+        changed();
+      })));
   return false;
 }
 

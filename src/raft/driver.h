@@ -13,6 +13,7 @@
 #include "protocol/messages/fetch_response.h"
 #include "raft/metadata_log.h"
 #include "rpc/client.h"
+#include "runtime/when_room.h"
 
 namespace skidway::raft {
 
@@ -210,6 +211,7 @@ class Driver final : public Quorum {
   std::pair<LeaderEpoch, int64_t> last_delivered_;  // Its epoch and timestamp.
 
   runtime::Lifetime lifetime_;
+  runtime::TaskScope file_writes_;
 };
 
 template <class Request, class Build, class OnAnswer>

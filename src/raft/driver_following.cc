@@ -120,8 +120,9 @@ bool Driver::take_records(const runtime::Payload& records, Offset high_watermark
   if (election_.lost_promises() && records.empty() && majority_of_others_told_epoch()) {
     logger_.info("Caught up with the leader of epoch {}", election_.epoch());
     election_.restore_promises();
-    loop_.compute([files = files_] { return files.set_lost_promises(false); },
-                  lifetime_.guard([this](const Result<>& removed) { check(removed); }));
+    file_writes_.spawn(runtime::compute_when_room(
+        loop_, [files = files_] { return files.set_lost_promises(false); },
+        lifetime_.guard([this](const Result<>& removed) { check(removed); })));
   }
   return true;
 }
@@ -198,7 +199,8 @@ void Driver::install_snapshot() {
     return logger_.warning("Dropped the snapshot that the leader sent: {}", contents.error().message);
   if (id <= log_->end()) return;
   installing_snapshot_ = true;
-  loop_.compute(
+  file_writes_.spawn(runtime::compute_when_room(
+      loop_,
       [files = files_, id, file]() -> Result<> {
         SKIDWAY_TRY(files.write_snapshot(id, file));
         return files.remove_snapshots_before(id);
@@ -210,7 +212,7 @@ void Driver::install_snapshot() {
         log_->adopt_snapshot(id, std::move(contents));
         refresh_voters();
         changed();
-      }));
+      })));
 }
 
 }  // namespace skidway::raft

@@ -46,6 +46,11 @@ void Driver::take_snapshot_if_due() {
         return files.remove_snapshots_before(id);
       },
       lifetime_.guard([this, id](const Result<>& written) {
+        // The log holds the same, so a snapshot that finds no room is left out.
+        if (!written && written.error().kind == Failure::no_space) {
+          writing_snapshot_ = false;
+          return;
+        }
         if (!check(written)) return;
         logger_.info("Took a snapshot of the metadata up to offset {}", id.offset);
         writing_snapshot_ = false;

@@ -19,16 +19,30 @@ ReplicaSet::ReplicaSet(runtime::Loop& loop, const config::Settings& settings, Se
       settings_(settings),
       setup_(std::move(setup)),
       image_(std::make_shared<metadata::Image>()),
-      logs_per_directory_(setup_.directories.size()),
+      shares_(setup_.directories.size()),
       lag_timer_(loop) {
-  const log::DirectoryOptions options{.max_open_logs = setup_.max_open_logs};
   for (LogDirectory& directory : setup_.directories) {
+    const size_t number = directories_.size();
+    log::DirectoryOptions options{.max_open_logs = setup_.max_open_logs};
+    // A journal's files never shrink, so on a small disk they have to be small.
+    if (directory.room) {
+      const uint64_t share = directory.room->space().total_bytes / 64 / setup_.loops;
+      options.journal_file_bytes = std::min(options.journal_file_bytes, share);
+    }
     directories_.push_back(std::make_unique<log::Directory>(loop, directory.path,
                                                             static_cast<int>(setup_.loop_number), options));
-    directories_.back()->set_failure_listener(
-        [this](Error error) { setup_.on_storage_failure(std::move(error)); });
-    for (log::RecoveredLog& recovered : std::exchange(directory.logs, {}))
-      adopt(std::move(recovered), directories_.size() - 1);
+    directories_.back()->set_failure_listener([this, number](Error error) {
+      take_offline(number, error);
+      setup_.on_storage_failure(number, std::move(error));
+    });
+    some_unread_ |= directory.failure.has_value();
+    for (log::RecoveredLog& recovered : std::exchange(directory.logs, {})) {
+      if (find(recovered.partition.topic, recovered.partition.partition) == nullptr) {
+        adopt(std::move(recovered), number);
+      } else {
+        rivals_.emplace_back(std::move(recovered), number);
+      }
+    }
   }
 }
 
@@ -47,17 +61,36 @@ void ReplicaSet::add(log::Log& log, size_t directory, Offset high_watermark) {
   const bool added =
       topics_[topic].replicas.try_emplace(index, Replica{std::move(partition), directory}).second;
   SKIDWAY_CHECK(added, "a partition has one log");
-  ++logs_per_directory_[directory];
+  ++shares_[directory].logs;
+}
+
+// A topic was deleted and made again while a directory was offline.
+void ReplicaSet::settle_rivals() {
+  for (auto& [recovered, directory] : std::exchange(rivals_, {})) {
+    const auto [name, index] = recovered.partition;
+    const metadata::Topic* topic = image_->topic(name);
+    if (topic == nullptr || topic->id != recovered.topic_id) {
+      directories_[directory]->remove(directories_[directory]->adopt(std::move(recovered), {}));
+      continue;
+    }
+    remove_unassigned(name);
+    if (setup_.directories[directory].failure) {
+      topics_[name].offline[index] = {topic->id, setup_.directories[directory].id};
+    } else {
+      adopt(std::move(recovered), directory);
+    }
+  }
 }
 
 void ReplicaSet::apply(std::shared_ptr<const metadata::Image> image, const metadata::Delta& delta) {
-  const bool first = !std::exchange(image_, std::move(image))->offset.known();
-  if (closed_) return;
+  image_ = std::move(image);
+  if (stopped_) return;
+  settle_rivals();
   for (const auto& [name, id] : delta.removed_topics) {
     remove_unassigned(name);
     for (auto& watcher : removal_watchers_) watcher(name, id);
   }
-  if (first || delta.everything || delta.broker_configs) {
+  if (!started_ || delta.everything || delta.broker_configs) {
     apply_everything();
   } else {
     for (const std::string& name : delta.topic_configs) {
@@ -67,6 +100,7 @@ void ReplicaSet::apply(std::shared_ptr<const metadata::Image> image, const metad
       for (const int32_t index : partitions) apply_partition(*image_->topic(id), index);
     }
   }
+  started_ = true;
   update_fetchers();
 }
 
@@ -84,13 +118,19 @@ void ReplicaSet::apply_partition(const metadata::Topic& topic, int32_t index) {
   if (home_of(topic.name, index, setup_.loops) != setup_.loop_number) return;
   const metadata::Partition& assignment = *topic.partition(index);
   const bool here = find(topic.name, index) != nullptr;
+  const bool offline = !here && is_offline(topic.name, index);
   if (!assignment.has_replica(settings_.node_id)) {
-    if (here) remove_unassigned(topic.name);
+    if (here || offline) remove_unassigned(topic.name);
     return;
   }
+  if (offline) return;
   if (!here) {
     LocalTopic& local = topics_[topic.name];
     if (!local.settings) local.settings = settings_of(topic.name);
+    if (const std::optional<Uuid> home = offline_home(assignment)) {
+      local.offline[index] = {topic.id, *home};
+      return;
+    }
     const size_t directory = choose_directory(assignment);
     add(directories_[directory]->create({topic.name, index}, topic.id,
                                         log_options(*local.settings, settings_)),
@@ -98,13 +138,6 @@ void ReplicaSet::apply_partition(const metadata::Topic& topic, int32_t index) {
     find(topic.name, index)->configure(local.settings);
   }
   assign(find(topic.name, index)->shared_from_this(), assignment);
-}
-
-size_t ReplicaSet::choose_directory(const metadata::Partition& partition) const {
-  const auto named =
-      std::ranges::find(setup_.directories, partition.directory_on(settings_.node_id), &LogDirectory::id);
-  if (named != setup_.directories.end()) return named - setup_.directories.begin();
-  return std::ranges::min_element(logs_per_directory_) - logs_per_directory_.begin();
 }
 
 std::shared_ptr<const config::TopicSettings> ReplicaSet::settings_of(const std::string& name) const {
@@ -144,21 +177,26 @@ void ReplicaSet::remove_unassigned(const std::string& name) {
   const auto local = topics_.find(name);
   if (local == topics_.end()) return;
   const metadata::Topic* topic = image_->topic(name);
+  const auto assigned = [&](Uuid topic_id, int32_t index) {
+    const metadata::Partition* assignment =
+        topic != nullptr && topic->id == topic_id ? topic->partition(index) : nullptr;
+    return assignment != nullptr && assignment->has_replica(settings_.node_id);
+  };
+  std::erase_if(local->second.offline,
+                [&](const auto& entry) { return !assigned(entry.second.topic_id, entry.first); });
   const size_t removed = std::erase_if(local->second.replicas, [&](const auto& entry) {
     const auto& [partition, directory] = entry.second;
-    const metadata::Partition* assignment =
-        topic != nullptr && topic->id == partition->topic_id() ? topic->partition(entry.first) : nullptr;
-    if (assignment != nullptr && assignment->has_replica(settings_.node_id)) return false;
+    if (assigned(partition->topic_id(), entry.first)) return false;
     log::Log& log = partition->log();
     retire(partition);
     directories_[directory]->remove(log);
-    --logs_per_directory_[directory];
+    --shares_[directory].logs;
     return true;
   });
   if (removed > 0)
     loop_.logger("replication")
         .info("Deleting {} logs of {}, which are no longer assigned here", removed, name);
-  if (local->second.replicas.empty()) topics_.erase(local);
+  if (local->second.replicas.empty() && local->second.offline.empty()) topics_.erase(local);
 }
 
 void ReplicaSet::retire(const std::shared_ptr<Partition>& partition) {
@@ -193,7 +231,13 @@ Partition* ReplicaSet::find(std::string_view topic, int32_t partition) const {
   return replica == local->second.replicas.end() ? nullptr : replica->second.partition.get();
 }
 
+bool ReplicaSet::is_offline(std::string_view topic, int32_t partition) const {
+  const auto local = topics_.find(topic);
+  return local != topics_.end() && local->second.offline.contains(partition);
+}
+
 ErrorCode ReplicaSet::absence(std::string_view topic, int32_t partition) const {
+  if (is_offline(topic, partition)) return ErrorCode::kafka_storage_error;
   return image_->partition(topic, partition) ? ErrorCode::not_leader_or_follower
                                              : ErrorCode::unknown_topic_or_partition;
 }
@@ -232,47 +276,17 @@ void ReplicaSet::check_lag() {
   }
 }
 
-Duration ReplicaSet::longest_disk_stall() {
-  Duration longest{};
-  std::erase_if(writing_, [&](const std::shared_ptr<Partition>& partition) {
-    const std::optional<Duration> stall = partition->check_disk();
-    longest = std::max(longest, stall.value_or(0s));
-    return !stall;
-  });
-  return longest;
-}
-
 std::optional<Instant> ReplicaSet::followers_needed_since() const {
   if (in_contact_) return std::nullopt;
   return loop_.now() - settings_.broker_session_timeout - settings_.replica_fetch_wait_max;
 }
 
-ReplicaSet::Offsets ReplicaSet::offsets() const {
-  Offsets offsets(directories_.size());
-  for (const auto& [name, topic] : topics_) {
-    for (const auto& [index, replica] : topic.replicas) {
-      const log::Log& log = *directories_[replica.directory]->find(replica.partition->name());
-      offsets[replica.directory].push_back(log::LogOffsets::of(log, replica.partition->high_watermark()));
-    }
-  }
-  return offsets;
-}
-
-void ReplicaSet::close(runtime::Callback<Result<Offsets>> done) {
-  closed_ = true;
+void ReplicaSet::stop() {
+  stopped_ = true;
   for (const auto& [name, topic] : topics_) {
     for (const auto& [index, replica] : topic.replicas) retire(replica.partition);
   }
   fetchers_.clear();
-  close_directories(0, std::move(done));
-}
-
-void ReplicaSet::close_directories(size_t from, runtime::Callback<Result<Offsets>> done) {
-  if (from == directories_.size()) return done(offsets());
-  directories_[from]->close([this, from, done = std::move(done)](Result<> closed) mutable {
-    if (!closed) return done(std::unexpected(std::move(closed.error())));
-    close_directories(from + 1, std::move(done));
-  });
 }
 
 }  // namespace skidway::replication

@@ -11,6 +11,7 @@
 #include "config/settings.h"
 #include "log/checkpoints.h"
 #include "log/recovery.h"
+#include "log/room.h"
 #include "metadata/image.h"
 #include "replication/partition.h"
 
@@ -23,9 +24,29 @@ size_t home_of(std::string_view topic, int32_t partition, size_t loops);
 
 struct LogDirectory {
   std::string path;
-  Uuid id;
+  Uuid id;  // Zero if it could not be read.
+  std::string absolute_path;
+  std::shared_ptr<log::Room> room;  // Without one, there is always room.
+  std::optional<Error> failure;     // It is offline.
   // This loop's share of what was found there.
   std::vector<log::RecoveredLog> logs;
+};
+
+// A replica whose directory the metadata does not have right.
+struct Misplaced {
+  Uuid topic_id;
+  int32_t index = 0;
+  const metadata::Partition* assignment = nullptr;  // In the present image.
+  Uuid directory;
+  bool offline = false;
+};
+
+struct LogSummary {
+  size_t directory = 0;
+  TopicPartition partition;
+  uint64_t size_bytes = 0;
+  int64_t offset_lag = 0;
+  bool future = false;
 };
 
 class ReplicaSet final : PartitionHost {
@@ -37,7 +58,7 @@ class ReplicaSet final : PartitionHost {
     std::vector<LogDirectory> directories;
     // Both are called on this loop, and so is the callback of `propose`.
     runtime::Callback<IsrProposal, runtime::Callback<IsrVerdict>> propose;
-    runtime::Callback<Error> on_storage_failure;
+    runtime::Callback<size_t, Error> on_storage_failure;
   };
 
   // `settings` outlives it.
@@ -74,23 +95,40 @@ class ReplicaSet final : PartitionHost {
 
   // Whether the controller has lately answered this broker.
   void set_in_contact(bool in_contact) { in_contact_ = in_contact; }
-  // How long the replica that has waited longest has had no append made durable.
-  Duration longest_disk_stall();
 
-  // For the checkpoint files: one list for each directory.
-  using Offsets = std::vector<std::vector<log::LogOffsets>>;
-  Offsets offsets() const;
-  // Stops every replica and closes its log.
-  void close(runtime::Callback<Result<Offsets>> done);
+  // Directories go by their place in this list.
+  const std::vector<LogDirectory>& directories() const { return setup_.directories; }
+  // Stops the replicas in it. They are not made anew elsewhere for as long as the process runs.
+  void take_offline(size_t directory, const Error& error);
+  bool is_offline(Uuid directory) const;
+  std::vector<Misplaced> misplaced() const;
+  std::vector<LogSummary> summarize() const;
+  // For each directory: how long the replica that has waited longest has had no append made durable.
+  std::vector<Duration> disk_stalls();
+  // For the checkpoint files.
+  std::vector<log::LogOffsets> offsets(size_t directory) const;
+
+  // Stops every replica for good. Each directory's logs can then be closed.
+  void stop();
+  void close(size_t directory, runtime::Callback<Result<>> done);
 
  private:
   struct Replica {
     std::shared_ptr<Partition> partition;
     size_t directory = 0;
   };
+  struct OfflineReplica {
+    Uuid topic_id;
+    Uuid directory;
+  };
+  // This loop's use of a directory.
+  struct Share {
+    size_t logs = 0;
+  };
   struct LocalTopic {
     std::shared_ptr<const config::TopicSettings> settings;
     std::map<int32_t, Replica> replicas;
+    std::map<int32_t, OfflineReplica> offline;
   };
 
   BrokerEpoch eligible_epoch(NodeId broker) const override;
@@ -107,22 +145,34 @@ class ReplicaSet final : PartitionHost {
   void configure(const std::string& name, LocalTopic& topic);
   void add(log::Log& log, size_t directory, Offset high_watermark);
   void adopt(log::RecoveredLog recovered, size_t directory);
-  size_t choose_directory(const metadata::Partition& partition) const;
+  void settle_rivals();
+  bool is_offline(std::string_view topic, int32_t partition) const;
   void remove_unassigned(const std::string& name);
   void assign(const std::shared_ptr<Partition>& partition, const Assignment& assignment);
   void retire(const std::shared_ptr<Partition>& partition);
   void announce(const std::shared_ptr<Partition>& partition);
   void update_fetchers();
-  void close_directories(size_t from, runtime::Callback<Result<Offsets>> done);
+
+  // replica_set_directories.cc.
+  // The number of directories if there is none of that id.
+  size_t directory_named(Uuid id) const;
+  // For a replica that has no log here: what to call its directory, if it may be in one that is offline.
+  std::optional<Uuid> offline_home(const metadata::Partition& partition) const;
+  size_t choose_directory(const metadata::Partition& partition) const;
 
   runtime::Loop& loop_;
   const config::Settings& settings_;
   Setup setup_;
   std::shared_ptr<const metadata::Image> image_;
   bool in_contact_ = true;
-  bool closed_ = false;
+  bool started_ = false;
+  bool stopped_ = false;
+  // A directory was offline from the start, so what it holds is not known.
+  bool some_unread_ = false;
   std::vector<std::unique_ptr<log::Directory>> directories_;
-  std::vector<size_t> logs_per_directory_;
+  std::vector<Share> shares_;
+  // Logs that have the name of another, of a different topic, until the first image tells which is meant.
+  std::vector<std::pair<log::RecoveredLog, size_t>> rivals_;
   std::map<std::string, LocalTopic, std::less<>> topics_;
   std::map<NodeId, std::unique_ptr<Fetcher>> fetchers_;
   std::vector<std::shared_ptr<Partition>> lagging_, writing_;

@@ -30,7 +30,11 @@ Result<Bytes> Disk::read_file(const std::string& path) {
 Result<> Disk::replace_file(const std::string& path, ByteSpan contents) {
   const std::string temporary = path + ".tmp";
   const std::shared_ptr<File> file = SKIDWAY_TRY(open(temporary, OpenMode::replace));
-  SKIDWAY_TRY(file->write(0, contents));
+  if (Result<> written = file->write(0, contents); !written) {
+    // On a full disk, the part that was written is room that something else needs.
+    std::ignore = remove(temporary);
+    return written;
+  }
   SKIDWAY_TRY(file->sync());
   SKIDWAY_TRY(rename(temporary, path));
   return sync_directory(parent_directory(path));

@@ -3,7 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kafka.protocol.admin import CreateTopicsRequest, DeleteTopicsRequest, DescribeQuorumRequest
+from kafka.protocol.admin import (
+    CreateTopicsRequest,
+    DeleteTopicsRequest,
+    DescribeLogDirsRequest,
+    DescribeQuorumRequest,
+)
 from kafka.protocol.consumer import FetchRequest, ListOffsetsRequest
 from kafka.protocol.metadata import MetadataRequest
 from kafka.protocol.producer import InitProducerIdRequest, ProduceRequest
@@ -44,6 +49,14 @@ def create_placed_topic(name: str, brokers: Sequence[int], configs: Mapping[str,
 def delete_topic(name: str) -> Any:
     topic = DeleteTopicsRequest.DeleteTopicState(name=name)
     return DeleteTopicsRequest(version=6, topics=[topic], timeout_ms=TIMEOUT_MS)
+
+
+def describe_log_dirs(topics: Mapping[str, Sequence[int]] | None = None, version: int = 4) -> Any:
+    topic_type = DescribeLogDirsRequest.DescribableLogDirTopic
+    named = (
+        None if topics is None else [topic_type(topic=name, partitions=list(topics[name])) for name in topics]
+    )
+    return DescribeLogDirsRequest(version=version, topics=named)
 
 
 def describe_quorum() -> Any:

@@ -14,6 +14,8 @@ std::string host_of(int node) { return fmt::format("node{}", node + 1); }
 Cluster::Cluster(World& world, Layout layout) : world_(world), layout_(std::move(layout)) {
   for (int node = 0; node < layout_.controllers + layout_.brokers; ++node) {
     nodes_.push_back({world.add_machine(host_of(node))});
+    for (const char* directory : {first_directory, second_directory})
+      volume(node, directory).capacity = layout_.capacity;
   }
   for (int node = 0; node < size(); ++node) start(node);
 }
@@ -52,7 +54,9 @@ config::Settings Cluster::settings_of(int node) const {
       {"listeners", listeners},
       {"controller.listener.names", "CONTROLLER"},
       {layout_.static_voters ? "controller.quorum.voters" : "controller.quorum.bootstrap.servers", quorum},
-      {"log.dirs", "/data"},
+      {"log.dirs", layout_.two_directories && is_broker(node)
+                       ? fmt::format("{},{}", first_directory, second_directory)
+                       : first_directory},
       {"offsets.topic.num.partitions", "3"},
   });
   return config::Settings::from(properties).value();
@@ -60,7 +64,8 @@ config::Settings Cluster::settings_of(int node) const {
 
 void Cluster::start(int node) {
   Member& member = nodes_[node];
-  member.disk_has_failed = member.machine.disk().failing || member.machine.disk().failing_syncs;
+  member.may_give_up = member.machine.disk().failing || member.machine.disk().failing_syncs ||
+                       volume(node, first_directory).foreign_bytes > 0;
   node::Resources resources{member.machine.add_loop()};
   // The number of loops differs from run to run, as it may when a node moves to another machine.
   for (uint64_t loops = 1 + world_.random().below(3); loops > 0; --loops) {
@@ -72,8 +77,11 @@ void Cluster::start(int node) {
 
 void Cluster::on_ended(int node, const Result<>& outcome) {
   Member& member = nodes_[node];
-  if (!outcome && !member.disk_has_failed)
-    ADD_FAILURE() << host_of(node) << " gave up: " << outcome.error().message;
+  // With two directories, one may fail while no controller can be told.
+  const bool excused =
+      member.may_give_up || (!outcome && layout_.two_directories &&
+                             outcome.error().message.contains("could not tell the controller"));
+  if (!outcome && !excused) ADD_FAILURE() << host_of(node) << " gave up: " << outcome.error().message;
   // It cannot be destroyed from within its own turn.
   world_.after(0s, lifetime_.guard([this, node, ended = member.machine.run()] {
     if (machine(node).run() != ended) return;
@@ -99,11 +107,13 @@ void Cluster::stop(int node) {
 
 void Cluster::fail_disk(int node, bool only_syncs) {
   (only_syncs ? machine(node).disk().failing_syncs : machine(node).disk().failing) = true;
-  nodes_[node].disk_has_failed = true;
+  nodes_[node].may_give_up = true;
 }
 
 void Cluster::mend_disk(int node) {
   machine(node).disk().failing = machine(node).disk().failing_syncs = false;
+  for (const char* directory : {first_directory, second_directory})
+    volume(node, directory) = {.capacity = layout_.capacity};
 }
 
 void Cluster::wipe(int node) {

@@ -22,7 +22,15 @@ struct Layout {
   config::Properties settings;
   // For the nodes that are only brokers.
   config::Properties broker_settings;
+  // Brokers also have `second_directory`.
+  bool two_directories = false;
+  // Of each directory.
+  std::optional<uint64_t> capacity;
 };
+
+// This one holds the metadata log.
+constexpr const char* first_directory = "/data";
+constexpr const char* second_directory = "/more";
 
 class Cluster {
  public:
@@ -30,6 +38,10 @@ class Cluster {
 
   int size() const { return static_cast<int>(nodes_.size()); }
   std::vector<Endpoint> broker_endpoints() const;
+  const Layout& layout() const { return layout_; }
+  // For the next start of each node.
+  config::Properties& settings() { return layout_.settings; }
+  SimDisk::Volume& volume(int node, const char* directory) { return machine(node).disk().volume(directory); }
   Machine& machine(int node) { return nodes_[node].machine; }
   bool running(int node) const { return nodes_[node].process != nullptr; }
 
@@ -41,6 +53,9 @@ class Cluster {
   void stop(int node);
   // The node is then allowed to give up.
   void fail_disk(int node, bool only_syncs);
+  // For a fault of the test's own making, until the node starts again.
+  void allow_giving_up(int node) { nodes_[node].may_give_up = true; }
+  // Undoes all faults of the disk and its directories.
   void mend_disk(int node);
   // Cuts the power, and gives the machine an empty disk.
   void wipe(int node);
@@ -51,7 +66,7 @@ class Cluster {
   struct Member {
     Machine& machine;
     std::unique_ptr<node::Node> process;
-    bool disk_has_failed = false;
+    bool may_give_up = false;
   };
 
   bool is_broker(int node) const { return layout_.brokers == 0 || node >= layout_.controllers; }

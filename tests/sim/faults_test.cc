@@ -23,6 +23,7 @@ constexpr std::string_view probes[] = {
     "did not commit",
     "drops its uncommitted records",
     "finished no write",
+    "has lost a log directory",
     "is offline",
     "is the most complete",
     "its heartbeats have stopped",
@@ -52,6 +53,7 @@ void run_under_faults(World& world) {
   layout.settings["metadata.log.max.record.bytes.between.snapshots"] = random.one_in(2) ? "3000" : "1000000";
   layout.settings["log.dir.failure.timeout.ms"] = "3000";
   layout.settings["leader.imbalance.check.interval.seconds"] = "3";
+  layout.two_directories = random.one_in(3);
   Cluster cluster(world, layout);
   Workload workload(world, cluster.broker_endpoints(), 3);
   ASSERT_TRUE(workload.makes_progress(1));

@@ -48,6 +48,11 @@ std::string Nemesis::hit_everything() {
 
 std::string Nemesis::hit_disk(int node) {
   Machine& machine = cluster_.machine(node);
+  if (cluster_.layout().two_directories) {
+    to_restart_.insert(node);
+    if (world_.random().one_in(2)) return hit_second_directory(node);
+  }
+  if (cluster_.layout().capacity && world_.random().one_in(2)) return fill_disk(node);
   switch (world_.random().below(5)) {
     case 0:
       cluster_.fail_disk(node, world_.random().one_in(2));
@@ -64,6 +69,34 @@ std::string Nemesis::hit_disk(int node) {
   }
   machine.pool_delay = world_.random().between(20ms, 1s);
   return "its disk is slow";
+}
+
+std::string Nemesis::hit_second_directory(int node) {
+  SimDisk::Volume& volume = cluster_.volume(node, second_directory);
+  switch (world_.random().below(3)) {
+    case 0:
+      volume.failing = true;
+      return "its second directory fails";
+    case 1:
+      volume.unreadable = true;
+      return "its second directory cannot be read";
+    default:
+      volume.hanging = true;
+      return "its second directory hangs";
+  }
+}
+
+std::string Nemesis::fill_disk(int node) {
+  const bool second = cluster_.layout().two_directories && world_.random().one_in(2);
+  const char* directory = second ? second_directory : first_directory;
+  SimDisk::Volume& volume = cluster_.volume(node, directory);
+  if (world_.random().one_in(2)) {
+    volume.foreign_bytes = *volume.capacity;
+    return fmt::format("{} is filled, and so is all that is freed there", directory);
+  }
+  volume.foreign_bytes +=
+      cluster_.machine(node).disk().space(directory).value_or(runtime::Space()).free_bytes;
+  return fmt::format("{} is filled", directory);
 }
 
 std::string Nemesis::hit_network(int node) {
@@ -101,6 +134,10 @@ void Nemesis::relent(uint64_t odds) {
     cluster_.machine(node).frozen = false;
     cluster_.machine(node).pool_delay = Machine::usual_pool_delay;
     cluster_.mend_disk(node);
+    if (to_restart_.contains(node) && random.one_in(odds)) {
+      to_restart_.erase(node);
+      if (cluster_.running(node)) cluster_.kill(node);
+    }
     if (!cluster_.running(node)) cluster_.start(node);
   }
 }

@@ -1,6 +1,7 @@
 // Strikes a simulated cluster with faults that it must survive, drawn from the world's seed.
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "sim/cluster.h"
@@ -22,6 +23,8 @@ class Nemesis {
   std::string hit_process(int node);
   std::string hit_everything();
   std::string hit_disk(int node);
+  std::string hit_second_directory(int node);
+  std::string fill_disk(int node);
   std::string hit_network(int node);
   bool may_lose_a_copy() { return !std::exchange(copy_lost_, true); }
 
@@ -30,6 +33,8 @@ class Nemesis {
   bool syncs_;
   // A record is on two disks at the least, so only one may lose what it reported.
   bool copy_lost_ = false;
+  // Nodes that may have a directory offline, which only a restart brings back.
+  std::set<int> to_restart_;
 };
 
 }  // namespace skidway::sim
