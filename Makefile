@@ -10,14 +10,15 @@
 #   make simulate   the simulator on fresh seeds               ARGS="--minutes 45"
 #   make plant-bugs shows that the simulator finds bugs
 #   make soak       real nodes under faults, as root           ARGS="--minutes 30 --broker kafka"
+#   make strain     real nodes on busy cores, or slow syncs    ARGS=cores or ARGS=syncs
 #   make install    into $(DESTDIR)$(PREFIX)/bin
 #   make clean      removes the build folders
 
 PREFIX ?= /usr/local
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache mold python3 libabsl-dev libcli11-dev libdeflate-dev \
-  libfmt-dev libisal-dev liblz4-dev libmimalloc-dev libsnappy-dev libspdlog-dev libzstd-dev \
-  nlohmann-json3-dev
+  libfmt-dev libisal-dev liblz4-dev libmimalloc-dev libsnappy-dev libspdlog-dev libxxhash-dev \
+  libzstd-dev nlohmann-json3-dev
 TEST_BUILD_PACKAGES := libgtest-dev libgmock-dev librapidcheck-dev librdkafka-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
@@ -30,7 +31,7 @@ INSTALL_PACKAGES := tools/install_packages.sh
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell nproc)
 
-.PHONY: build run test lint format sanitize bench simulate plant-bugs soak install clean
+.PHONY: build run test lint format sanitize bench simulate plant-bugs soak strain install clean
 .PHONY: build-packages configure-tests test-tools lint-tools
 # Ninja does the work in parallel; two of these steps at once would fight over apt or the build folder.
 .NOTPARALLEL:
@@ -85,6 +86,10 @@ plant-bugs: configure-tests
 soak: build test-tools
 	@$(INSTALL_PACKAGES) iproute2 nftables
 	PYTHONPATH=tests unshare --net $(VENV)/bin/python tests/soak/run.py $(ARGS)
+
+strain: build test-tools
+	@$(INSTALL_PACKAGES) strace
+	PYTHONPATH=tests $(VENV)/bin/python tests/soak/strain.py $(ARGS)
 
 install: build
 	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"

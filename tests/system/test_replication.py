@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import requests
+from harness import orders, requests
 from harness.batches import batch
 from harness.cluster import combined, separate
 from harness.node import kill_together
@@ -111,6 +111,26 @@ def test_a_duplicate_is_recognised_by_a_new_leader_and_after_a_crash_of_all(star
     cluster.restart(*cluster.nodes)
     cluster.wait_for_isr(topic, cluster.brokers)
     send()
+
+
+@pytest.mark.skidway_only
+def test_on_sigterm_both_kinds_of_leadership_move_first_and_no_record_fails(start_cluster, kind):
+    cluster = start_cluster(combined(kind, 3))
+    cluster.create_topic(orders.TOPIC, orders.PARTITIONS)
+    with orders.OrderProducer(cluster.bootstrap, rate=1000) as producer:
+        for node in cluster.nodes:
+            node.stop()
+            goal = producer.sent + 100
+            cluster.wait_for("orders to go on", lambda goal=goal: producer.is_acknowledged_up_to(goal))
+            cluster.restart(node)
+            cluster.wait_for_isr(orders.TOPIC, cluster.brokers)
+        producer.finish()
+
+    assert not producer.failures
+    assert len(orders.audit(cluster.bootstrap, producer.acknowledged)) == producer.sent
+    logs = "".join(node.log() for node in cluster.nodes)
+    assert re.findall(r": fenced broker \d: (.*)", logs) == ["it is shutting down"] * 3
+    assert "Resigned as leader" in logs
 
 
 @pytest.mark.skidway_only
