@@ -203,14 +203,19 @@ Task<> Workload::check_commit() {
 Task<> Workload::check_topics() {
   const auto error_of = [this](const protocol::MetadataResponse& response) {
     std::set<std::string> shown;
-    bool whole = true;
+    awaited_.clear();
     for (const auto& topic : response.topics) {
       shown.insert({*topic.name, topic.topic_id.to_string()});
-      for (const auto& partition : topic.partitions)
-        whole &= partition.isr_nodes.size() == partition.replica_nodes.size();
+      for (const auto& partition : topic.partitions) {
+        if (partition.isr_nodes.size() == partition.replica_nodes.size()) continue;
+        awaited_ = fmt::format("the ISR of {}-{}, led by {}, to fill", *topic.name, partition.partition_index,
+                               partition.leader_id);
+      }
     }
-    for (const auto& [name, exists] : topics_) whole &= shown.contains(name) == exists;
-    return whole ? ErrorCode::none : ErrorCode::leader_not_available;
+    for (const auto& [name, exists] : topics_) {
+      if (shown.contains(name) != exists) awaited_ = fmt::format("{} to {}", name, exists ? "show" : "go");
+    }
+    return awaited_.empty() ? ErrorCode::none : ErrorCode::leader_not_available;
   };
   const protocol::MetadataRequest request{.topics = std::nullopt};
   Route any(loop_, brokers_);
@@ -244,8 +249,10 @@ Task<> Workload::check_replicas() {
 }
 
 Task<> Workload::check_everything() {
+  awaited_ = "the last commit to show";
   co_await check_commit();
   co_await check_topics();
+  awaited_ = "the replicas to be read";
   co_await check_replicas();
   finished_ = true;
 }
@@ -270,7 +277,8 @@ testing::AssertionResult Workload::makes_progress(int count) {
 testing::AssertionResult Workload::finish() {
   clients_.cancel();
   clients_.spawn(check_everything());
-  return verdict(world_.run_until([this] { return finished_; }, 60s), "the cluster to become whole");
+  const bool in_time = world_.run_until([this] { return finished_; }, 60s);
+  return verdict(in_time, awaited_);
 }
 
 }  // namespace skidway::sim

@@ -75,6 +75,7 @@ class Workload {
   // Whether each exists, for the topics whose last change was acknowledged.
   std::map<std::string, bool> topics_;
   std::vector<std::string> violations_;
+  std::string awaited_;
   bool finished_ = false;
   runtime::TaskScope clients_;
 };
