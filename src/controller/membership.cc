@@ -91,10 +91,15 @@ Verdict<> check_registration(const Draft& draft, const BrokerRegistrationRequest
     return refuse(ErrorCode::broker_id_not_registered, "it runs on ZooKeeper");
   // A directory is locked by the process that uses it, so whoever has the same ones has outlived the other.
   const Broker* old = draft.image().broker(request.broker_id);
-  if (old != nullptr && old->incarnation != request.incarnation_id && !same_directories(*old, request) &&
+  if (old != nullptr && old->incarnation != request.incarnation_id &&
       draft.sessions.find(old->id) != nullptr) {
-    return refuse(ErrorCode::duplicate_broker_registration,
-                  "a live broker with other directories has that id");
+    if (!same_directories(*old, request))
+      return refuse(ErrorCode::duplicate_broker_registration,
+                    "a live broker with other directories has that id");
+    // Unless this is the delayed request of a process that has died since.
+    if (request.previous_broker_epoch.known() && request.previous_broker_epoch < old->epoch)
+      return refuse(ErrorCode::duplicate_broker_registration,
+                    "a later run of that broker still has a session");
   }
   SKIDWAY_TRY(check_listeners(request.broker_id, request));
   SKIDWAY_TRY(check_directories(draft.image(), request));

@@ -57,6 +57,9 @@ AlterPartitionResponse::PartitionData alter_partition(Draft& draft, NodeId sende
   for (const auto& member : proposal.new_isr_with_epochs) isr.push_back(member.broker_id);
   leadership.set_isr(wanted, std::move(isr));
   const ErrorCode error = check_proposal(draft.image(), sender, *current, proposal, wanted);
+  // The leader stops waiting for the replica now, so a delayed copy of this request must never succeed.
+  if (error == ErrorCode::ineligible_replica)
+    draft.add(protocol::PartitionChangeRecord{.partition_id = index, .topic_id = topic_id});
   if (error != ErrorCode::none) return {index, error};
 
   for (const NodeId member : wanted.isr) {

@@ -101,8 +101,12 @@ void Driver::changed() {
 void Driver::settle() {
   if (const std::optional<Error>& failure = log_->records().failure()) return give_up(*failure);
   wake_.cancel();
-  if (election_.deadline() && *election_.deadline() <= loop_.now()) election_.on_deadline(moment());
-  if (election_.deadline()) wake_at(*election_.deadline());
+  // While this node may say nothing, the others' silence means nothing.
+  if (!storing_promise_since_) {
+    if (election_.deadline() && *election_.deadline() <= loop_.now()) election_.on_deadline(moment());
+    if (election_.deadline()) wake_at(*election_.deadline());
+  }
+  note_sync_progress();
   if (election_.round() != std::exchange(settled_round_, election_.round())) note_transition();
 
   if (promise_is_on_disk()) {
@@ -135,10 +139,10 @@ void Driver::note_transition() {
 }
 
 bool Driver::promise_is_on_disk() {
-  if (storing_promise_) return false;
+  if (storing_promise_since_) return false;
   const Promise promise = election_.promise();
   if (promise == stored_promise_) return true;
-  storing_promise_ = true;
+  storing_promise_since_ = loop_.now();
   file_writes_.spawn(runtime::compute_when_room(
       loop_,
       [files = files_, promise, membership = log_->membership()] {
@@ -146,11 +150,27 @@ bool Driver::promise_is_on_disk() {
       },
       lifetime_.guard([this, promise](const Result<>& written) {
         if (!check(written)) return;
-        storing_promise_ = false;
+        election_.on_promise_stored(loop_.now() - *std::exchange(storing_promise_since_, std::nullopt),
+                                    moment());
         stored_promise_ = promise;
         changed();
       })));
   return false;
+}
+
+void Driver::note_sync_progress() {
+  const Offset durable = log_->records().durable_offset();
+  if (log_->synced()) {
+    syncing_since_.reset();
+  } else if (!syncing_since_ || durable != last_durable_) {
+    syncing_since_ = loop_.now();
+  }
+  last_durable_ = durable;
+}
+
+Duration Driver::disk_stall() const {
+  return loop_.now() -
+         std::min(syncing_since_.value_or(loop_.now()), storing_promise_since_.value_or(loop_.now()));
 }
 
 void Driver::wake_at(Instant instant) {

@@ -25,6 +25,7 @@ class Driver final : public Quorum {
   void add_listener(Listener& listener) override { listeners_.push_back(&listener); }
   void watch_leader(runtime::Job changed) override { watchers_.push_back(std::move(changed)); }
   void start() override;
+  Duration disk_stall() const override;
   void stop(runtime::Job done) override;
 
   Result<Offset> append(LeaderEpoch epoch, std::span<const Bytes> values) override;
@@ -88,6 +89,7 @@ class Driver final : public Quorum {
   void settle();
   void note_transition();
   bool promise_is_on_disk();
+  void note_sync_progress();
   void wake_at(Instant instant);
   void deliver();
   void tell_leadership();
@@ -154,6 +156,7 @@ class Driver final : public Quorum {
 
   // driver_following.cc
   void follow();
+  void show_life();
   void send_fetch(Link& link);
   bool on_fetched(Link& link, LeaderEpoch epoch, LogEnd position, Result<protocol::FetchResponse> response);
   void note_epoch_of(const Endpoint& peer, LeaderEpoch epoch);
@@ -179,7 +182,9 @@ class Driver final : public Quorum {
   uint64_t settled_round_ = 0;
   std::string reported_state_;
   Promise stored_promise_;
-  bool storing_promise_ = false;
+  std::optional<Instant> storing_promise_since_, syncing_since_;
+  Offset last_durable_;
+  Instant fetched_at_;
   std::vector<runtime::Job> held_replies_;
   runtime::Timer wake_;
   runtime::Job on_stopped_;

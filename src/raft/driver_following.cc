@@ -11,8 +11,9 @@ using protocol::FetchSnapshotRequest;
 using protocol::FetchSnapshotResponse;
 
 void Driver::follow() {
-  // A fetch offset is an acknowledgement, so it waits for the sync.
-  if (election_.in<Leader>() != nullptr || !log_->synced() || installing_snapshot_) return;
+  if (election_.in<Leader>() != nullptr || installing_snapshot_) return;
+  // A fetch offset is an acknowledgement, so the next records wait for the sync.
+  if (!log_->synced()) return show_life();
   // A silent leader is still fetched from: it may only be slow, as a JVM in a pause is.
   const std::optional<Endpoint> leader = endpoint_of(election_.leader());
   if (Link* link = leader ? ready(fetching_links_, *leader) : nullptr) {
@@ -35,14 +36,23 @@ void Driver::follow() {
   }
 }
 
+// During a slow sync the last position is fetched again, so that neither side takes the other for dead.
+void Driver::show_life() {
+  const Instant due = std::max(fetched_at_, syncing_since_.value_or(loop_.now())) + timeouts_.idle_fetch();
+  if (loop_.now() < due) return wake_at(due);
+  const std::optional<Endpoint> leader = endpoint_of(election_.leader());
+  if (Link* link = leader ? ready(fetching_links_, *leader) : nullptr) send_fetch(*link);
+}
+
 void Driver::send_fetch(Link& link) {
+  fetched_at_ = loop_.now();
   const LeaderEpoch epoch = election_.epoch();
-  const LogEnd position = log_->end();
+  const LogEnd position = log_->synced_end();
   FetchRequest request;
   request.cluster_id = cluster_id_;
   request.replica_id = request.replica_state.replica_id = election_.lost_promises() ? NodeId() : self_.id;
   request.max_wait_ms = static_cast<int32_t>(to_millis(timeouts_.idle_fetch()));
-  request.max_bytes = settings_.controller_quorum_fetch_max_bytes;
+  request.max_bytes = log_->synced() ? settings_.controller_quorum_fetch_max_bytes : 1;
   FetchRequest::FetchTopic& topic = request.topics.emplace_back();
   topic.topic = metadata_topic;
   topic.topic_id = metadata_topic_id;

@@ -34,6 +34,7 @@ void Driver::take_snapshot_if_due() {
 
   const auto [epoch, timestamp_ms] = last_delivered_;
   const LogEnd id{epoch, delivered_};
+  SKIDWAY_CHECK(id.offset <= log_->committed(), "a snapshot covers only what is committed");
   const Membership& membership = log_->membership_at(id.offset);
   SnapshotContents contents{{}, membership.kraft_version > 0 ? std::optional(membership) : std::nullopt};
   writing_snapshot_ = true;

@@ -47,6 +47,11 @@ bool Election::excuses_pause(Moment moment) {
   return pause_excused_;
 }
 
+void Election::on_promise_stored(Duration took, Moment moment) {
+  if (!deadline_ || in<Leader>() || in<Prospective>()) return;
+  *deadline_ = std::max(*deadline_ + took, moment.now) + 2 * took;
+}
+
 void Election::observe(LeaderEpoch epoch, NodeId leader, Moment moment) {
   // The last epoch would leave no room for another election.
   if (epoch < promise_.epoch || epoch.value == INT32_MAX) return;
@@ -111,7 +116,9 @@ void Election::count_votes(Moment moment) {
     become_candidate(moment);
   } else if (in<Candidate>() && in<Candidate>()->granted.size() >= voters_.majority()) {
     promise_.leader = self_.id;
-    Leader leader{in<Candidate>()->granted, Progress(self_.id, moment.log_end.offset), moment.now};
+    Leader leader{in<Candidate>()->granted, Progress(self_.id, moment.log_end.offset),
+                  moment.now + 2 * (moment.now - in<Candidate>()->since)};
+    vain_candidacies_ = 0;
     enter(std::move(leader), voters_.size() > 1 ? timeouts_.silence : 1min, moment);
   }
 }
@@ -120,6 +127,7 @@ void Election::on_leader_heard(Moment moment) {
   if (!leader().known() || in<Leader>()) return;
   if (!in<Follower>()) become_follower(moment);
   in<Follower>()->heard = moment.now;
+  vain_candidacies_ = 0;
   deadline_ = moment.now + silence_timeout();
   pause_excused_ = false;
 }
@@ -163,7 +171,10 @@ void Election::become_prospective(Moment moment) {
 
 void Election::become_candidate(Moment moment) {
   promise_ = {promise_.epoch + 1, NodeId(), self_};
-  enter(Candidate{{self_.id}}, election_timeout(), moment);
+  // One split vote is chance. More mean that the voters need longer than they are given.
+  vain_candidacies_ = std::min(vain_candidacies_ + 1, 7);
+  enter(Candidate{{self_.id}, moment.now}, election_timeout() * (1 << std::max(vain_candidacies_ - 2, 0)),
+        moment);
   count_votes(moment);
 }
 

@@ -73,11 +73,13 @@ struct Prospective {
 };
 struct Candidate {
   std::set<NodeId> granted;
+  Instant since;
   std::set<NodeId> refused;
 };
 struct Leader {
   std::set<NodeId> granted;
   Progress progress;
+  // From when the voters can be expected to fetch.
   Instant since;
 };
 struct Resigned {
@@ -121,6 +123,8 @@ class Election {
   void restore_promises() { lost_promises_ = false; }
   void on_deadline(Moment moment);
 
+  // The promise has reached the disk. The others need about as long for theirs before they can answer.
+  void on_promise_stored(Duration took, Moment moment);
   // Any message that tells of an epoch, and perhaps of its leader.
   void observe(LeaderEpoch epoch, NodeId leader, Moment moment);
   // Returns whether the vote is granted.
@@ -158,6 +162,7 @@ class Election {
   State state_;
   uint64_t round_ = 0;
   std::optional<Instant> deadline_;
+  int vain_candidacies_ = 0;
   bool pause_excused_ = false;
   bool retired_ = false;
 };

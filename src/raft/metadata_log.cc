@@ -63,8 +63,7 @@ Result<> MetadataLog::load_commit_mark() {
   return {};
 }
 
-LogEnd MetadataLog::end() const {
-  const Offset offset = log_.end_offset();
+LogEnd MetadataLog::end_at(Offset offset) const {
   if (offset > log_.start_offset()) return {log_.epoch_of(offset - 1), offset};
   return {snapshot_id_.value_or(LogEnd()).epoch, offset};
 }

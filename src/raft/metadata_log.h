@@ -20,9 +20,10 @@ class MetadataLog {
   MetadataLog(runtime::Loop& loop, Files files, log::RecoveredLog recovered, log::LogOptions options);
 
   log::Log& records() { return log_; }
-  LogEnd end() const;
+  LogEnd end() const { return end_at(log_.end_offset()); }
   // The end of the latest epoch that is not after `epoch`.
   LogEnd end_of_epoch(LeaderEpoch epoch) const;
+  LogEnd synced_end() const { return end_at(log_.durable_offset()); }
   bool synced() const { return log_.durable_offset() >= log_.end_offset(); }
 
   // A change applies as soon as it is appended.
@@ -56,6 +57,7 @@ class MetadataLog {
   std::optional<Snapshot> take_snapshot() { return std::exchange(untaken_snapshot_, std::nullopt); }
 
  private:
+  LogEnd end_at(Offset offset) const;
   Result<> load(VoterSet static_voters);
   Result<> load_commit_mark();
   Result<> note_memberships(Offset from);

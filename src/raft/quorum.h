@@ -128,6 +128,8 @@ class Quorum {
   // Empty on a new observer under kraft.version 1, until it has fetched them.
   virtual const VoterSet& voters() const = 0;
   virtual int16_t kraft_version() const = 0;
+  // How long it has waited for its disk to finish anything.
+  virtual Duration disk_stall() const = 0;
 
   // The controller listener's share of the API table. A reply may come at once or later.
   virtual void handle(protocol::VoteRequest request, int16_t version,

@@ -69,6 +69,8 @@ void Fetcher::remove(const Partition& partition) {
   leave_session(found->second);
   resting_.erase(found->first);
   followed_.erase(found);
+  // The next fetch may have been waiting for its sync.
+  fetch_soon();
 }
 
 void Fetcher::leave_session(Followed& followed) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "protocol/messages/list_offsets_request.h"
 #include "protocol/messages/metadata_request.h"
 #include "protocol/messages/produce_request.h"
 #include "protocol/record_batch.h"
@@ -61,6 +62,34 @@ TEST_F(Failover, AKilledNodeIsFencedWithoutWaitingForItsSession) {
   EXPECT_TRUE(workload.finish());
 }
 
+TEST_F(Failover, TheLatestOffsetNeverGoesBackAcrossLeaders) {
+  protocol::ListOffsetsRequest request{.replica_id = NodeId()};
+  request.topics = {{"payments", {{.partition_index = 0, .timestamp = -1}}}};
+  std::deque<rpc::Client> brokers;
+  for (const Endpoint& broker : cluster.broker_endpoints()) brokers.emplace_back(loop, broker, "test");
+  Offset latest;
+  int refusals = 0;
+  for (int round = 0; round < 9; ++round) {
+    // A slow follower holds the new leader's high watermark back.
+    cluster.machine((round + 2) % 3).pool_delay = 50ms;
+    cluster.kill(round % 3);
+    for (const Instant end = world.now() + 300ms; world.now() < end;) {
+      for (rpc::Client& broker : brokers) {
+        const auto response = world.finish(broker.call(request, 1s));
+        if (!response) continue;
+        const auto& answer = response->topics.at(0).partitions.at(0);
+        if (answer.error_code == protocol::ErrorCode::offset_not_available) ++refusals;
+        if (answer.error_code != protocol::ErrorCode::none) continue;
+        EXPECT_GE(answer.offset, latest);
+        latest = answer.offset;
+      }
+    }
+    cluster.start(round % 3);
+    world.run_for(2s);
+  }
+  EXPECT_GT(refusals, 0);
+}
+
 TEST_F(Failover, APreferredLeaderReturnsByItself) {
   cluster.stop(0);
   cluster.start(0);
@@ -80,6 +109,16 @@ TEST_F(Failover, ANodeThatKeepsFailingStopsGettingLeadershipBack) {
   // The first failure may have been the controller's own, which its successor knows nothing of.
   EXPECT_LE(world.times_logged("back to their preferred leaders"), 2);
   EXPECT_EQ(partitions_led_by(0), 0);
+}
+
+TEST(HungDisk, ABrokerThatCanStoreNoMetadataIsFencedEvenIfItsPartitionsAreIdle) {
+  World world(1);
+  Cluster cluster(world, {.controllers = 1, .brokers = 2});
+  world.run_for(1s);
+  cluster.machine(1).pool_delay = 10min;
+  cluster.kill(2);
+  world.run_for(15s);
+  EXPECT_EQ(world.times_logged("fenced broker 2: it asked to be"), 1);
 }
 
 TEST_F(Failover, ANodeWhoseDiskHangsGivesUpItsLeaderships) {

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "protocol/messages/create_topics_request.h"
+#include "protocol/messages/metadata_request.h"
 #include "protocol/messages/produce_request.h"
 #include "protocol/record_batch.h"
 #include "sim/cluster.h"

@@ -54,6 +54,7 @@ class ScriptedQuorum final : public raft::Quorum {
   void stop(runtime::Job) override {}
   void resign(LeaderEpoch) override { ADD_FAILURE() << "the controller resigned"; }
   std::optional<Endpoint> leader_endpoint() const override { return {}; }
+  Duration disk_stall() const override { return {}; }
   Offset high_watermark() const override { return {}; }
   void handle(VoteRequest, int16_t, Reply<VoteResponse>) override {}
   void handle(BeginQuorumEpochRequest, int16_t, Reply<BeginQuorumEpochResponse>) override {}

@@ -322,6 +322,26 @@ TEST_F(Decisions, ALeaderShutsDownOnlyAfterTheOthersHaveSeenTheHandover) {
   EXPECT_TRUE(image.broker(NodeId(1))->fenced);
 }
 
+TEST_F(Decisions, ADeadProcesssDelayedRegistrationDoesNotEvictItsSuccessor) {
+  start_brokers(1);
+  BrokerRegistrationRequest delayed = registration(1, 2);
+  BrokerRegistrationRequest successor = registration(1, 3);
+  delayed.previous_broker_epoch = successor.previous_broker_epoch = image.broker(NodeId(1))->epoch;
+  start(successor);
+  sessions.renew(NodeId(1), 1s, {});
+  EXPECT_EQ(ask(delayed).error_code, ErrorCode::duplicate_broker_registration);
+}
+
+TEST_F(Decisions, ADelayedCopyOfARefusedIsrChangeNeverSucceeds) {
+  start_cluster();
+  stop(3);
+  const AlterPartitionRequest grow = proposal(nodes({1, 2, 3}));
+  EXPECT_EQ(propose(grow), ErrorCode::ineligible_replica);
+  ASSERT_FALSE(ask(heartbeat(image, 3)).is_fenced);
+  EXPECT_EQ(propose(grow), ErrorCode::invalid_update_version);
+  EXPECT_EQ(propose(proposal(nodes({1, 2, 3}))), ErrorCode::none);
+}
+
 TEST_F(Decisions, AnIsrChangeNeedsEveryEpochToBeCurrent) {
   start_cluster();
   const AlterPartitionRequest shrink = proposal(nodes({1, 2}));

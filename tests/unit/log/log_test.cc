@@ -154,6 +154,32 @@ TEST_F(LogTest, TheLastFiveBatchesAreRecognisedAfterAStopACrashAndATruncation) {
   EXPECT_FALSE(produce(*find(), 6)->duplicate);
 }
 
+TEST_F(LogTest, AnySequenceIsTakenOnceAProducersStateHasExpired) {
+  options.producer_expiration_ms = 60'000;
+  Log& log = create();
+  ASSERT_TRUE(produce(log, 0));
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(produce(log, 9).error(), ErrorCode::out_of_order_sequence_number);
+    fill(log, 1);
+    settle(log);
+    log.checkpoint([](const Result<>&) {});
+    world.run_for(61s);
+  }
+  EXPECT_TRUE(produce(log, 9));
+}
+
+TEST_F(LogTest, ARestartSyncsWhatOnlyThePageCacheHeld) {
+  options.durability = Durability::page_cache;
+  fill(create(), 3);
+  settle(*find());
+  kill();
+  ASSERT_TRUE(start());
+  disk.loses_all_unsynced = true;
+  cut_power();
+  ASSERT_TRUE(start());
+  EXPECT_EQ(find()->end_offset(), Offset(6));
+}
+
 TEST_F(LogTest, ATruncationMakesQueuedSlicesStale) {
   Log& log = create();
   fill(log, 200);

@@ -50,7 +50,7 @@ class Node : Listener {
       server_ =
           rpc::Server::listen(*loop, {"", 9093}, [this](rpc::Request request) { serve(request); }).value();
     }
-    delivered = Offset(0);
+    delivered = high_watermark_ = Offset(0);
     snapshot.reset();
     quorum->add_listener(*this);
     quorum->start();
@@ -89,6 +89,8 @@ class Node : Listener {
   }
   void on_commit(const CommittedBatch& batch) override {
     EXPECT_EQ(std::exchange(delivered, batch.end_offset), batch.base_offset);
+    EXPECT_GE(quorum->high_watermark(), high_watermark_) << "the high watermark never falls";
+    high_watermark_ = quorum->high_watermark();
     const std::pair contents(batch.epoch, batch.records);
     const auto [known, is_new] = history_.batches.emplace(batch.base_offset, contents);
     EXPECT_TRUE(known->second == contents) << "offset " << batch.base_offset.value << " changed";
@@ -130,6 +132,7 @@ class Node : Listener {
   }
 
   History& history_;
+  Offset high_watermark_;
   std::unique_ptr<rpc::Server> server_;
 };
 

@@ -181,6 +181,60 @@ TEST(Quorum, AFailedSyncStopsItBeforeAnythingCommits) {
   EXPECT_NE(std::exchange(voter.failure, ""), "");
 }
 
+TEST_P(Quorums, SlowDisksCauseNoElectionAndStopNone) {
+  for (const size_t slow_voters : {2, 3}) {
+    Cluster cluster(slow_voters, 3, GetParam());
+    cluster.start_all();
+    ASSERT_TRUE(cluster.commits());
+    Node& first = *cluster.leader();
+    for (size_t i = 0; i < slow_voters; ++i)
+      cluster.nodes[(first.id.value + 2 + i) % 3].machine.pool_delay = 2s;
+    const auto commits_in_time = [&](Node& leader) {
+      const Offset offset = cluster.append(leader).value();
+      return cluster.world.run_until([&] { return leader.delivered > offset; }, 15s);
+    };
+    for (int i = 0; i < 5; ++i) ASSERT_TRUE(commits_in_time(first));
+    EXPECT_EQ(cluster.history.leaders.size(), 1);
+    first.kill();
+    ASSERT_TRUE(cluster.world.run_until([&] { return cluster.leader() != nullptr; }, 60s));
+    EXPECT_TRUE(commits_in_time(*cluster.leader()));
+  }
+}
+
+// Figure 8 of the Raft paper.
+TEST_P(Quorums, ARecordOfAnOldEpochIsNotCommittedByAMajorityAlone) {
+  Cluster cluster(1, 3, GetParam());
+  sim::World& world = cluster.world;
+  for (Node& node : cluster.nodes) node.properties["controller.quorum.fetch.max.bytes"] = "1";
+  cluster.start_all();
+  ASSERT_TRUE(cluster.commits());
+  Node& author = *cluster.leader();
+  cluster.isolate(author);
+  const Offset record = cluster.append(author).value();
+
+  // A rival begins an epoch at the same offset, and tells nobody.
+  const auto wins_of = [&](const Node& node) {
+    return world.times_logged(fmt::format("{} quorum: Leading", node.machine.host()));
+  };
+  Node* rival = &cluster.nodes[author.id.value % 3];
+  Node* witness = &cluster.nodes[(author.id.value + 1) % 3];
+  ASSERT_TRUE(world.run_until([&] { return wins_of(*rival) + wins_of(*witness) > 0; }));
+  if (wins_of(*witness) > 0) std::swap(rival, witness);
+  world.heal();
+  cluster.isolate(*rival);
+
+  // The author leads again, and the witness acknowledges the record but nothing of the new epoch.
+  ASSERT_TRUE(world.run_until([&] { return witness->quorum->end_offset() > record; }));
+  world.cut_one_way(author.machine.host(), witness->machine.host());
+  world.run_for(50ms);
+  author.kill();
+  world.reset_connections(author.machine.host());
+  world.heal();
+  ASSERT_TRUE(cluster.commits());
+  EXPECT_EQ(cluster.leader(), rival);
+  EXPECT_EQ(cluster.history.batches.at(record).second.size(), 0) << "the rival's first record is there";
+}
+
 TEST(Quorum, AFollowerAcknowledgesOnlyWhatItHasSynced) {
   Cluster cluster(13, 3, 1);
   cluster.nodes[0].start();
