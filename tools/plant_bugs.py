@@ -77,8 +77,8 @@ BUGS = (
     Bug(
         "acknowledgement-before-sync",
         "log/log_sync.cc",
-        "Offset durable = written_offset_; if (options_.durability == Durability::disk) {",
-        "Offset durable = written_offset_; if (false) {",
+        "durable = std::max(synced_offset_, journalled_offset_);",
+        "durable = written_offset_;",
     ),
     Bug(
         "follower-fetches-before-its-sync",

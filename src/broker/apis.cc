@@ -18,6 +18,7 @@
 #include "protocol/messages/controller_registration_request.h"
 #include "protocol/messages/create_partitions_request.h"
 #include "protocol/messages/create_topics_request.h"
+#include "protocol/messages/delete_records_request.h"
 #include "protocol/messages/delete_topics_request.h"
 #include "protocol/messages/describe_cluster_request.h"
 #include "protocol/messages/describe_configs_request.h"
@@ -114,6 +115,7 @@ constexpr std::array table{
     row<protocol::ApiVersionsRequest, By::handler, By::handler>(),
     row<protocol::CreateTopicsRequest, By::forwarding, By::controller>(),
     row<protocol::DeleteTopicsRequest, By::forwarding, By::controller>(),
+    row<protocol::DeleteRecordsRequest, By::handler, By::nobody>(),
     row<protocol::InitProducerIdRequest, By::handler, By::nobody>(),
     row<protocol::OffsetForLeaderEpochRequest, By::handler, By::nobody>(),
     row<protocol::DescribeConfigsRequest, By::handler, By::handler>(),

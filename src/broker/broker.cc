@@ -2,6 +2,7 @@
 
 #include "coordinator/group/groups.h"
 #include "replication/fetch_sessions.h"
+#include "replication/housekeeper.h"
 
 namespace skidway::broker {
 
@@ -11,7 +12,9 @@ Broker::Broker(runtime::Loop& loop, BrokerNode& node, replication::ReplicaSet::S
       replicas_(loop, node.settings, std::move(setup)),
       fetch_sessions_(
           std::make_unique<replication::FetchSessions>(replicas_, node.replica_sets, node.settings)),
-      groups_(std::make_unique<coordinator::Groups>(replicas_, node.settings)) {
+      groups_(std::make_unique<coordinator::Groups>(replicas_, node.settings)),
+      housekeeper_(
+          std::make_unique<replication::Housekeeper>(replicas_, node.settings, node.brokers.size())) {
   node.brokers[number_] = this;
   node.replica_sets[number_] = &replicas_;
 }

@@ -13,7 +13,8 @@
 
 namespace skidway::replication {
 class FetchSessions;
-}
+class Housekeeper;
+}  // namespace skidway::replication
 namespace skidway::coordinator {
 class Groups;
 }
@@ -76,6 +77,7 @@ class Broker {
   protocol::BatchValidator validator_;
   std::unique_ptr<replication::FetchSessions> fetch_sessions_;
   std::unique_ptr<coordinator::Groups> groups_;
+  std::unique_ptr<replication::Housekeeper> housekeeper_;
 };
 
 }  // namespace skidway::broker

@@ -8,6 +8,7 @@
 namespace skidway::protocol {
 struct AlterConfigsRequest;
 struct ApiVersionsRequest;
+struct DeleteRecordsRequest;
 struct DescribeClusterRequest;
 struct DescribeConfigsRequest;
 struct DescribeGroupsRequest;
@@ -35,6 +36,7 @@ namespace skidway::broker {
 
 void handle(Broker& broker, Exchange<protocol::AlterConfigsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ApiVersionsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DeleteRecordsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeClusterRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeConfigsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeGroupsRequest> exchange);

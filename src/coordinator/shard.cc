@@ -102,6 +102,7 @@ void Shard::finish_slice(const Result<Bytes>& batches) {
   if (replayed) return load_more();
   logger_.error("Cannot load {} at offset {}, so nothing that it holds is served: {}", partition_->name(),
                 next_to_load_, replayed.error().message);
+  if (!partition_->stopped()) partition_->log().suspect(next_to_load_);
   drop_machine(ErrorCode::coordinator_not_available);
   retry_.start(load_retry_delay, [this] { start_loading(); });
 }

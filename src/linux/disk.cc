@@ -133,7 +133,8 @@ class File final : public runtime::File {
 int descriptor_of(const runtime::File& file) { return static_cast<const File&>(file).descriptor(); }
 
 Result<std::shared_ptr<runtime::File>> Disk::open(const std::string& path, runtime::OpenMode mode) {
-  int flags = O_CLOEXEC | (mode == runtime::OpenMode::read ? O_RDONLY : O_RDWR | O_CREAT);
+  int flags = O_CLOEXEC | (mode == runtime::OpenMode::read ? O_RDONLY : O_RDWR);
+  if (mode >= runtime::OpenMode::write) flags |= O_CREAT;
   if (mode == runtime::OpenMode::replace) flags |= O_TRUNC;
   Descriptor descriptor(with_room(*this, path, 0, [&] { return ::open(path.c_str(), flags, 0666); }));
   if (!descriptor.valid()) return open_error(errno, "open", path);

@@ -67,11 +67,11 @@ Result<BrokerEpoch> read_epoch(runtime::Disk& disk, const std::string& path) {
 
 LogOffsets LogOffsets::of(const Log& log, Offset high_watermark) {
   return {log.partition(), log.hides_records() ? log.start_offset() : Offset(), log.recovery_point(),
-          std::min(high_watermark, log.durable_offset())};
+          std::min(high_watermark, log.durable_offset()),
+          log.marks().compacted > Offset(0) ? log.marks().compacted : Offset()};
 }
 
 Result<> write_checkpoints(runtime::Disk& disk, const std::string& path, std::span<const LogOffsets> logs) {
-  SKIDWAY_TRY(write_offsets(disk, path + start_offsets_file, logs, &LogOffsets::start_offset));
   SKIDWAY_TRY(write_offsets(disk, path + recovery_points_file, logs, &LogOffsets::recovery_point));
   return write_offsets(disk, path + high_watermarks_file, logs, &LogOffsets::high_watermark);
 }
@@ -80,7 +80,8 @@ Result<> write_clean_stop(runtime::Disk& disk, const std::string& path, std::spa
                           BrokerEpoch broker_epoch) {
   SKIDWAY_TRY(remove_journals(disk, path));
   SKIDWAY_TRY(write_checkpoints(disk, path, logs));
-  SKIDWAY_TRY(disk.open(path + cleaner_file, runtime::OpenMode::write));
+  SKIDWAY_TRY(write_offsets(disk, path + start_offsets_file, logs, &LogOffsets::start_offset));
+  SKIDWAY_TRY(write_offsets(disk, path + cleaner_file, logs, &LogOffsets::compacted_offset));
   return write_epoch(disk, path + clean_stop_file, broker_epoch);
 }
 
@@ -91,6 +92,7 @@ Result<> store_broker_epoch(runtime::Disk& disk, const std::string& path, Broker
 Result<Checkpoints> Checkpoints::read(runtime::Disk& disk, const std::string& path) {
   Checkpoints found;
   found.start_offsets = SKIDWAY_TRY(read_offsets(disk, path + start_offsets_file));
+  found.compacted_offsets = SKIDWAY_TRY(read_offsets(disk, path + cleaner_file));
   found.recovery_points = SKIDWAY_TRY(read_offsets(disk, path + recovery_points_file));
   found.high_watermarks = SKIDWAY_TRY(read_offsets(disk, path + high_watermarks_file));
   found.stored_broker_epoch = SKIDWAY_TRY(read_epoch(disk, path + broker_epoch_file));
@@ -101,6 +103,11 @@ Result<Checkpoints> Checkpoints::read(runtime::Disk& disk, const std::string& pa
 
 Result<> Checkpoints::forget_clean_stop(runtime::Disk& disk, const std::string& path) {
   return remove_durably(disk, path, clean_stop_file);
+}
+
+Result<> Checkpoints::forget_marks(runtime::Disk& disk, const std::string& path) {
+  SKIDWAY_TRY(remove_durably(disk, path, start_offsets_file));
+  return remove_durably(disk, path, cleaner_file);
 }
 
 Result<> Checkpoints::forget_broker_epoch(runtime::Disk& disk, const std::string& path) {

@@ -19,9 +19,10 @@ struct LogOffsets {
   static LogOffsets of(const Log& log, Offset high_watermark);
 
   TopicPartition partition;
-  Offset start_offset;  // Unknown where the segments say it: a checkpoint could only go stale.
+  Offset start_offset;  // Unknown where the segments say it.
   Offset recovery_point;
   Offset high_watermark;
+  Offset compacted_offset;  // Unknown if it has never been compacted.
 };
 
 // From time to time, with the logs of all loops. Calls for one directory must not overlap.
@@ -38,9 +39,12 @@ struct Checkpoints {
   static Result<Checkpoints> read(runtime::Disk& disk, const std::string& path);
   // Durably, before anything in the directory changes.
   static Result<> forget_clean_stop(runtime::Disk& disk, const std::string& path);
+  // Once each log has its marks (marks.h).
+  static Result<> forget_marks(runtime::Disk& disk, const std::string& path);
   static Result<> forget_broker_epoch(runtime::Disk& disk, const std::string& path);
 
   std::map<TopicPartition, Offset> start_offsets;
+  std::map<TopicPartition, Offset> compacted_offsets;
   std::map<TopicPartition, Offset> recovery_points;
   std::map<TopicPartition, Offset> high_watermarks;
   std::optional<BrokerEpoch> clean_stop;

@@ -8,6 +8,8 @@ namespace {
 
 // A log that goes unused for one such period gives up its files and its memory of the tail.
 constexpr Duration rest_period = 15s;
+// Logs that never rest take a checkpoint after this many.
+constexpr int most_rests_between_sweeps = 4;
 
 }  // namespace
 
@@ -15,7 +17,11 @@ Directory::Directory(runtime::Loop& loop, std::string path, int loop_number, Dir
     : loop_(loop), path_(std::move(path)), options_(options), rest_timer_(loop) {
   journal_ = std::make_unique<Journal>(
       loop, path_, loop_number, options.journal_file_bytes,
-      Journal::Events{.full = [this] { trim_journal(); },
+      Journal::Events{.full =
+                          [this] {
+                            journal_full_ = true;
+                            sweep();
+                          },
                       .idle = [this] { finish_close_if_done(); },
                       .failed = [this](const Error& error) { take_offline(error); }});
 }
@@ -46,6 +52,7 @@ void Directory::remove(Log& log) {
   SKIDWAY_CHECK(entry && entry.mapped().get() == &log, "a log is removed once, from its own directory");
   removing_.insert(std::move(entry));
   log.removed_ = true;
+  log.revoke_chore();
   journal_cut(log, Offset(), 0);
   log.schedule();
 }
@@ -75,7 +82,7 @@ void Directory::delete_files(Log& log) {
 }
 
 void Directory::journal_write(Log& log, const Segment& segment) {
-  log.in_journal_ = log.ever_journalled_ = true;
+  log.ever_journalled_ = true;
   // A removed log lives until its note, and so all its entries, are durable.
   journal_->append({log.topic_id(), log.partition(), segment.base_offset(), segment.written_size()},
                    segment.unwritten(), [&log, end = segment.end_offset()] { log.on_journalled(end); });
@@ -90,22 +97,42 @@ void Directory::journal_cut(Log& log, Offset segment, uint32_t position) {
   });
 }
 
-void Directory::trim_journal() {
-  std::vector<TopicPartition> journalled;
+void Directory::journal_forget(Log& log, Offset first_kept, runtime::Job done) {
+  journal_->append({log.topic_id(), log.partition(), first_kept, JournalPlace::all_before}, {},
+                   std::move(done));
+}
+
+void Directory::note_written(Log& log, uint64_t synced_bytes) {
+  log.unchecked_ = true;
+  unchecked_bytes_ += synced_bytes;
+  if (unchecked_bytes_ >= options_.unchecked_bytes) sweep();
+}
+
+// Has every log that was written since the last sweep take a checkpoint.
+void Directory::sweep() {
+  if (closed_ || std::exchange(sweeping_, true)) return;
+  unchecked_bytes_ = 0;
+  rests_since_sweep_ = 0;
+  std::vector<TopicPartition> written;
   for (const auto& [partition, log] : logs_) {
-    if (std::exchange(log->in_journal_, false)) journalled.push_back(partition);
+    if (std::exchange(log->unchecked_, false)) written.push_back(partition);
   }
-  checkpoint_journalled(std::move(journalled));
+  checkpoint_each(std::move(written), std::exchange(journal_full_, false));
 }
 
 // One log at a time, so that commits never queue in the pool behind many syncs.
-void Directory::checkpoint_journalled(std::vector<TopicPartition> remaining) {
+void Directory::checkpoint_each(std::vector<TopicPartition> remaining, bool frees_journal) {
   Log* log = nullptr;
   for (; log == nullptr && !remaining.empty(); remaining.pop_back()) log = find(remaining.back());
-  if (log == nullptr) return journal_->release_full_file();
-  log->checkpoint(lifetime_.guard([this, remaining = std::move(remaining)](const Result<>& outcome) mutable {
-    if (outcome) checkpoint_journalled(std::move(remaining));
-  }));
+  if (log != nullptr) {
+    return log->checkpoint(lifetime_.guard(
+        [this, remaining = std::move(remaining), frees_journal](const Result<>& outcome) mutable {
+          if (outcome) checkpoint_each(std::move(remaining), frees_journal);
+        }));
+  }
+  sweeping_ = false;
+  if (frees_journal) journal_->release_full_file();
+  if (journal_full_ || unchecked_bytes_ >= options_.unchecked_bytes) sweep();
 }
 
 void Directory::note_use(Log& log) {
@@ -124,14 +151,17 @@ void Directory::note_use(Log& log) {
 }
 
 void Directory::rest_idle_logs() {
+  bool sweep_due = ++rests_since_sweep_ >= most_rests_between_sweeps;
   for (Log* log : awake_) {
     if (std::exchange(log->used_, false)) continue;
+    sweep_due = sweep_due || log->unchecked_;
     log->rest();
     log->awake_ = log->holds_files_ = false;
   }
   std::erase_if(awake_, [](const Log* log) { return !log->awake_; });
   std::erase_if(holding_files_, [](const Log* log) { return !log->holds_files_; });
   journal_->rest();
+  if (sweep_due) sweep();
   if (!awake_.empty()) rest_timer_.start(rest_period, [this] { rest_idle_logs(); });
 }
 

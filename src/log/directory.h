@@ -29,6 +29,8 @@ struct DirectoryOptions {
   size_t large_write_bytes = 128 << 10;
   // The size of each of a journal's two files.
   uint64_t journal_file_bytes = 32 << 20;
+  // With disk durability, logs take a checkpoint when this much has been written, which bounds a recovery.
+  uint64_t unchecked_bytes = 64 << 20;
   // Each holds at most two files open.
   size_t max_open_logs = 512;
 };
@@ -70,8 +72,10 @@ class Directory {
   void delete_files(Log& log);
   void journal_write(Log& log, const Segment& segment);
   void journal_cut(Log& log, Offset segment, uint32_t position);
-  void trim_journal();
-  void checkpoint_journalled(std::vector<TopicPartition> remaining);
+  void journal_forget(Log& log, Offset first_kept, runtime::Job done);
+  void note_written(Log& log, uint64_t synced_bytes);
+  void sweep();
+  void checkpoint_each(std::vector<TopicPartition> remaining, bool frees_journal);
   void finish_close_if_done();
 
   runtime::Loop& loop_;
@@ -83,6 +87,10 @@ class Directory {
   std::vector<Log*> awake_;
   std::deque<Log*> holding_files_;
   runtime::Timer rest_timer_;
+  int rests_since_sweep_ = 0;
+  uint64_t unchecked_bytes_ = 0;
+  bool sweeping_ = false;
+  bool journal_full_ = false;
   size_t logs_closing_ = 0;
   runtime::Callback<Result<>> closed_;
   std::optional<Error> failure_;

@@ -1,6 +1,7 @@
 #include "log/file_jobs.h"
 
 #include "log/folder.h"
+#include "log/rewrite.h"
 
 namespace skidway::log {
 namespace {
@@ -14,20 +15,34 @@ Result<> shorten(runtime::Disk& disk, const std::string& path, std::shared_ptr<r
   return sync ? file->sync() : Result<>();
 }
 
+Result<> lower_marks(runtime::Disk& disk, const std::string& folder, Offset end) {
+  const Marks marks = SKIDWAY_TRY(Marks::read(disk, folder));
+  return marks == marks.within(end) ? Result<>() : marks.within(end).write(disk, folder);
+}
+
 }  // namespace
 
-Result<> SyncPlan::run(runtime::Disk& disk, const std::string& folder) const {
+Result<bool> SyncPlan::run(runtime::Disk& disk, const std::string& folder) const {
   for (const auto& file : open_files) SKIDWAY_TRY(file->sync());
   for (const std::string& path : closed_files) SKIDWAY_TRY(sync_file(disk, path));
   if (new_folder) SKIDWAY_TRY(sync_file(disk, topic_id_file(folder)));
-  if (epochs) {
-    SKIDWAY_TRY(disk.replace_file(epochs_file(folder), as_bytes(*epochs)));
-  } else if (new_files || new_folder) {
+  if (new_files || new_folder) SKIDWAY_TRY(disk.sync_directory(folder));
+  if (new_folder) SKIDWAY_TRY(disk.sync_directory(runtime::parent_directory(folder)));
+  const Result<> written = write_state(disk, folder);
+  if (!written && written.error().kind != Failure::no_space) return std::unexpected(written.error());
+  return written.has_value();
+}
+
+Result<> SyncPlan::write_state(runtime::Disk& disk, const std::string& folder) const {
+  if (epochs) SKIDWAY_TRY(disk.replace_file(epochs_file(folder), as_bytes(*epochs)));
+  if (snapshot_offset.known()) SKIDWAY_TRY(write_snapshot(disk, folder, snapshot_offset, snapshot.span()));
+  if (snapshot_to_sync.known()) {
+    SKIDWAY_TRY(sync_file(disk, offset_file(folder, snapshot_to_sync, ".snapshot")));
     SKIDWAY_TRY(disk.sync_directory(folder));
   }
-  if (new_folder) SKIDWAY_TRY(disk.sync_directory(runtime::parent_directory(folder)));
-  if (snapshot_offset.known()) return write_snapshot(disk, folder, snapshot_offset, snapshot.span());
-  return {};
+  if (snapshot_to_remove.known())
+    SKIDWAY_TRY(disk.remove(offset_file(folder, snapshot_to_remove, ".snapshot")));
+  return marks ? marks->write(disk, folder) : Result<>();
 }
 
 // Each step is durable before the next, so that a crash leaves a prefix of the old log.
@@ -44,11 +59,15 @@ Result<> Cut::run(runtime::Disk& disk, const std::string& folder, bool sync_data
     SKIDWAY_TRY(remove_segment(disk, folder, *later));
     SKIDWAY_TRY(disk.sync_directory(folder));
   }
-  if (!segment.known()) return {};
+  if (abandons_rewrites) SKIDWAY_TRY(abandon_rewrites(disk, folder, listing));
+  if (!segment.known()) return lower_marks(disk, folder, Offset(0));
   SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".index"), nullptr, offset_index_bytes, true));
   SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".timeindex"), nullptr, time_index_bytes, true));
   // An empty log is not synced again, not even at a stop.
-  return shorten(disk, offset_file(folder, segment, ".log"), file, position, sync_data || position == 0);
+  const Marks marks = SKIDWAY_TRY(Marks::read(disk, folder));
+  const bool sync = sync_data || position == 0 || marks != marks.within(end_offset);
+  SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".log"), file, position, sync));
+  return lower_marks(disk, folder, end_offset);
 }
 
 }  // namespace skidway::log

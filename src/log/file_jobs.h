@@ -9,12 +9,15 @@
 #include "base/bytes.h"
 #include "base/ids.h"
 #include "base/result.h"
+#include "log/marks.h"
 #include "runtime/disk.h"
 
 namespace skidway::log {
 
 struct SyncPlan {
-  Result<> run(runtime::Disk& disk, const std::string& folder) const;
+  // False if the records were synced, but there was no room for the other files.
+  Result<bool> run(runtime::Disk& disk, const std::string& folder) const;
+  Result<> write_state(runtime::Disk& disk, const std::string& folder) const;
 
   std::vector<std::shared_ptr<runtime::File>> open_files;
   std::vector<std::string> closed_files;
@@ -23,6 +26,10 @@ struct SyncPlan {
   std::optional<std::string> epochs;
   Offset snapshot_offset;
   Bytes snapshot;
+  // Set once segments are full: what they hold of producers may soon be nowhere else.
+  Offset snapshot_to_sync;
+  Offset snapshot_to_remove;
+  std::optional<Marks> marks;
 };
 
 // Takes the files back to `position` in a segment.
@@ -35,6 +42,7 @@ struct Cut {
   Offset end_offset;
   uint64_t offset_index_bytes = 0;
   uint64_t time_index_bytes = 0;
+  bool abandons_rewrites = false;
   // Set if slices of the segment may be on their way to a socket.
   std::shared_ptr<runtime::File> file;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "log/archive.h"
 #include "log/text_table.h"
 
 namespace skidway::log {
@@ -27,11 +28,7 @@ std::string topic_id_file(const std::string& folder) { return folder + "/partiti
 std::string epochs_file(const std::string& folder) { return folder + "/leader-epoch-checkpoint"; }
 
 std::unexpected<Error> damage_error(const std::string& path, uint64_t position, std::string_view reason) {
-  return fail(Failure::corrupt,
-              "{} is damaged at position {}: {}. Restore the file from a copy. If other nodes hold the "
-              "partition, you can instead move its folder away while this node is stopped, and it will be "
-              "fetched again",
-              path, position, reason);
+  return fail(Failure::corrupt, "{} is damaged at position {}: {}", path, position, reason);
 }
 
 Result<FolderListing> FolderListing::of(runtime::Disk& disk, const std::string& folder) {
@@ -50,10 +47,11 @@ Result<FolderListing> FolderListing::of(runtime::Disk& disk, const std::string& 
       listing.snapshots.emplace_back(*number);
     } else if (std::ranges::count(index_extensions, extension) != 0) {
       indexes.emplace_back(Offset(*number), entry.name);
-    } else if (extension.ends_with(".deleted") || extension.ends_with(".cleaned")) {
+    } else if (extension.ends_with(".deleted")) {
       listing.leftovers.push_back(folder + "/" + entry.name);
-    } else if (extension.ends_with(".swap")) {
-      listing.swap_file = folder + "/" + entry.name;
+    } else if (extension.ends_with(swap_suffix) || extension.ends_with(cleaned_suffix)) {
+      std::vector<Offset>& bases = extension.ends_with(swap_suffix) ? listing.swaps : listing.cleaned;
+      if (bases.empty() || bases.back() != Offset(*number)) bases.emplace_back(*number);
     }
   }
   for (const auto& [offset, name] : indexes) {
@@ -97,27 +95,38 @@ Result<> sync_file(runtime::Disk& disk, const std::string& path) {
   return SKIDWAY_TRY(disk.open(path, runtime::OpenMode::read))->sync();
 }
 
-Result<> remove_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset) {
+Result<> sync_indexes(runtime::Disk& disk, const Segment& segment) {
+  SKIDWAY_TRY(sync_file(disk, segment.path(".index")));
+  return sync_file(disk, segment.path(".timeindex"));
+}
+
+Result<> remove_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset,
+                        std::string_view suffix) {
   for (const std::string_view extension : index_extensions) {
-    SKIDWAY_TRY(disk.remove(offset_file(folder, base_offset, extension)));
+    SKIDWAY_TRY(disk.remove(offset_file(folder, base_offset, extension).append(suffix)));
   }
-  return disk.remove(offset_file(folder, base_offset, ".log"));
+  return disk.remove(offset_file(folder, base_offset, ".log").append(suffix));
+}
+
+Result<> rename_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset,
+                        std::string_view from, std::string_view to) {
+  for (const std::string_view extension : {".txnindex", ".timeindex", ".index", ".log"}) {
+    const std::string path = offset_file(folder, base_offset, extension);
+    if (extension != ".log" && !disk.exists(path + std::string(from))) continue;
+    SKIDWAY_TRY(disk.rename(path + std::string(from), path + std::string(to)));
+  }
+  return {};
 }
 
 Result<> write_snapshot(runtime::Disk& disk, const std::string& folder, Offset offset, ByteSpan contents) {
-  const FolderListing listing = SKIDWAY_TRY(FolderListing::of(disk, folder));
-  const auto file =
-      SKIDWAY_TRY(disk.open(offset_file(folder, offset, ".snapshot"), runtime::OpenMode::replace));
-  SKIDWAY_TRY(file->write(0, contents));
+  return SKIDWAY_TRY(disk.open(offset_file(folder, offset, ".snapshot"), runtime::OpenMode::replace))
+      ->write(0, contents);
+}
 
-  const auto segment_of = [&](Offset snapshot) {
-    return std::ranges::upper_bound(listing.segments, snapshot);
-  };
-  for (size_t i = 1; i + 1 < listing.snapshots.size(); ++i) {
-    if (segment_of(listing.snapshots[i]) == segment_of(listing.snapshots[i - 1])) {
-      SKIDWAY_TRY(disk.remove(offset_file(folder, listing.snapshots[i], ".snapshot")));
-    }
-  }
+Result<> remove_snapshots_before(runtime::Disk& disk, const std::string& folder, Offset offset) {
+  const std::vector<Offset> snapshots = SKIDWAY_TRY(FolderListing::of(disk, folder)).snapshots;
+  for (size_t i = 0; i + 1 < snapshots.size() && snapshots[i + 1] <= offset; ++i)
+    SKIDWAY_TRY(disk.remove(offset_file(folder, snapshots[i], ".snapshot")));
   return {};
 }
 
@@ -132,8 +141,19 @@ Result<Snapshot> Snapshot::latest(runtime::Disk& disk, const std::string& folder
   return Snapshot();
 }
 
-Result<> for_each_batch(std::span<Segment> segments, Offset from,
-                        const std::function<void(const BatchHeader&)>& visit) {
+Result<> for_each_batch(runtime::Disk& disk, const std::string& folder, std::span<const Offset> archived,
+                        std::span<Segment> segments, Offset from, const BatchVisitor& visit) {
+  for (size_t i = 0; i < archived.size(); ++i) {
+    if ((i + 1 < archived.size() ? archived[i + 1] : segments.front().base_offset()) <= from) continue;
+    Result<Segment> segment = load_archived(disk, folder, archived[i]);
+    const Result<> visited =
+        segment ? for_each_batch({&*segment, 1}, from, visit) : std::unexpected(segment.error());
+    if (!visited && visited.error().kind != Failure::corrupt) return visited;
+  }
+  return for_each_batch(segments, from, visit);
+}
+
+Result<> for_each_batch(std::span<Segment> segments, Offset from, const BatchVisitor& visit) {
   for (Segment& segment : segments) {
     SKIDWAY_TRY(segment.scan(SKIDWAY_TRY(segment.position_of(from)), [&](const BatchHeader& batch, uint32_t) {
       visit(batch);

@@ -18,6 +18,9 @@
 
 namespace skidway::log {
 
+constexpr std::string_view cleaned_suffix = ".cleaned";
+constexpr std::string_view swap_suffix = ".swap";
+
 std::string folder_of(const std::string& directory, const TopicPartition& partition);
 std::string offset_file(const std::string& folder, Offset offset, std::string_view extension);
 std::string topic_id_file(const std::string& folder);
@@ -30,10 +33,10 @@ struct FolderListing {
   // In rising order.
   std::vector<Offset> segments;
   std::vector<Offset> snapshots;
-  // Paths of indexes without a segment, and of what an interrupted deletion or compaction left.
+  // Segments with a file that has one of the suffixes of a rewrite.
+  std::vector<Offset> cleaned, swaps;
+  // Paths of indexes without a segment, and of what an interrupted deletion left.
   std::vector<std::string> leftovers;
-  // A compacted segment that Kafka had yet to put in place.
-  std::optional<std::string> swap_file;
 };
 
 // Makes the folder and its partition.metadata, and syncs neither.
@@ -45,11 +48,18 @@ Result<std::optional<Uuid>> read_topic_id(runtime::Disk& disk, const std::string
 Result<std::string> set_folder_aside(runtime::Disk& disk, const std::string& folder, Uuid unique,
                                      std::string_view fate);
 Result<> sync_file(runtime::Disk& disk, const std::string& path);
-Result<> remove_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset);
+Result<> sync_indexes(runtime::Disk& disk, const Segment& segment);
+Result<> remove_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset,
+                        std::string_view suffix = {});
+// From one suffix to another.
+Result<> rename_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset,
+                        std::string_view from, std::string_view to);
 
-// Only once all below `offset` is synced: recovery takes a snapshot's name as proof of that. Keeps the
-// previous snapshot and the first of each segment, and removes the others.
+// Only once all below `offset` is synced: recovery takes a snapshot's name as proof of that.
 Result<> write_snapshot(runtime::Disk& disk, const std::string& folder, Offset offset, ByteSpan contents);
+
+// Keeps the latest that is not after `offset`.
+Result<> remove_snapshots_before(runtime::Disk& disk, const std::string& folder, Offset offset);
 
 struct Snapshot {
   // The latest that can be read and is not after `end`; otherwise an empty one at offset 0.
@@ -59,8 +69,11 @@ struct Snapshot {
   ProducerState producers;
 };
 
-// Visits every batch that ends at or after `from`.
-Result<> for_each_batch(std::span<Segment> segments, Offset from,
-                        const std::function<void(const BatchHeader&)>& visit);
+// Both visit every batch that ends at or after `from`. The second passes over what is damaged in the old
+// segments, which come before the others.
+using BatchVisitor = std::function<void(const BatchHeader&)>;
+Result<> for_each_batch(std::span<Segment> segments, Offset from, const BatchVisitor& visit);
+Result<> for_each_batch(runtime::Disk& disk, const std::string& folder, std::span<const Offset> archived,
+                        std::span<Segment> segments, Offset from, const BatchVisitor& visit);
 
 }  // namespace skidway::log

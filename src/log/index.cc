@@ -29,13 +29,25 @@ template <class Entry>
 Result<> Index<Entry>::load(runtime::Disk& disk, const std::string& path, const Test& test) {
   *this = {};
   if (!disk.exists(path)) return {};
-  const Bytes contents = SKIDWAY_TRY(disk.read_file(path));
-  for (; stored_bytes() + Entry::encoded_size <= contents.size(); ++stored_) {
-    const Entry entry = Entry::decode(contents.data() + stored_bytes());
+  const auto file = SKIDWAY_TRY(disk.open(path, runtime::OpenMode::read));
+  const uint64_t size = SKIDWAY_TRY(file->size());
+  const size_t in_file = size / Entry::encoded_size;
+  constexpr size_t window = 2 * most_unsynced_index_entries;
+  if (in_file > window) {
+    const Test sound = [&](const Entry& entry) { return entry.follows(Entry()) && test(entry); };
+    const size_t about = SKIDWAY_TRY(search(*file, in_file, sound)).count;
+    const Prefix unharmed = SKIDWAY_TRY(search(*file, about - std::min(about, window), sound));
+    stored_ = unharmed.count;
+    last_ = unharmed.last;
+  }
+  const Bytes rest = Bytes::uninitialized(std::min(in_file - stored_, 2 * window) * Entry::encoded_size);
+  const size_t got = SKIDWAY_TRY(file->read(stored_bytes(), {rest.mutable_data(), rest.size()}));
+  for (size_t at = 0; at + Entry::encoded_size <= got; at += Entry::encoded_size, ++stored_) {
+    const Entry entry = Entry::decode(rest.data() + at);
     if (!entry.follows(last_) || !test(entry)) break;
     last_ = entry;
   }
-  file_matches_ = stored_bytes() == contents.size();
+  file_matches_ = stored_bytes() == size;
   return {};
 }
 
@@ -53,13 +65,17 @@ auto Index<Entry>::prefix_where(runtime::Disk& disk, const std::string& path, co
   const size_t in_memory = std::ranges::partition_point(unstored_, std::cref(test)) - unstored_.begin();
   if (in_memory > 0) return Prefix{stored_ + in_memory, unstored_[in_memory - 1]};
 
+  if (stored_ == 0) return Prefix();
+  return search(*SKIDWAY_TRY(disk.open(path, runtime::OpenMode::read)), stored_, test);
+}
+
+template <class Entry>
+auto Index<Entry>::search(runtime::File& file, size_t count, const Test& test) -> Result<Prefix> {
   Prefix prefix;
-  if (stored_ == 0) return prefix;
-  const auto file = SKIDWAY_TRY(disk.open(path, runtime::OpenMode::read));
-  for (size_t beyond = stored_; prefix.count < beyond;) {
+  for (size_t beyond = count; prefix.count < beyond;) {
     const size_t middle = prefix.count + (beyond - prefix.count) / 2;
     std::array<uint8_t, Entry::encoded_size> bytes{};
-    const size_t got = SKIDWAY_TRY(file->read(middle * bytes.size(), bytes));
+    const size_t got = SKIDWAY_TRY(file.read(middle * bytes.size(), bytes));
     const Entry entry = Entry::decode(bytes.data());
     if (got == bytes.size() && test(entry)) {
       prefix = {middle + 1, entry};

@@ -37,6 +37,9 @@ struct TimeEntry {
   int32_t offset = -1;
 };
 
+// A checkpoint syncs an index that has grown by this many.
+constexpr size_t most_unsynced_index_entries = 512;
+
 // A default entry stands for the start of the segment.
 template <class Entry>
 class Index {
@@ -45,12 +48,14 @@ class Index {
   using Test = std::function<bool(const Entry&)>;
 
   const Entry& last() const { return last_; }
+  size_t count() const { return stored_ + unstored_.size(); }
   size_t unstored() const { return unstored_.size(); }
   uint64_t stored_bytes() const { return stored_ * Entry::encoded_size; }
   // Whether the file is there and holds exactly the entries.
   bool complete() const { return file_matches_ && unstored_.empty(); }
 
-  // Takes the file's leading entries that are in order and pass the test.
+  // Takes the file's leading entries that are in order and pass the test. Only the last
+  // `2 * most_unsynced_index_entries` are looked at: a crash cannot have harmed the others.
   Result<> load(runtime::Disk& disk, const std::string& path, const Test& test);
   void append(Entry entry);
   Result<Entry> last_where(runtime::Disk& disk, const std::string& path, const Test& test) const;
@@ -64,6 +69,8 @@ class Index {
     Entry last;
   };
   Result<Prefix> prefix_where(runtime::Disk& disk, const std::string& path, const Test& test) const;
+
+  static Result<Prefix> search(runtime::File& file, size_t count, const Test& test);
 
   size_t stored_ = 0;
   std::vector<Entry> unstored_;

@@ -68,7 +68,9 @@ void collect_writes(Bytes entries, WritesByLog& logs) {
     const Bytes name = entries.slice(entry_header_size, load_big_endian<uint16_t>(at + 36));
     const Bytes bytes = entries.slice(entry_header_size + name.size(), load_big_endian<uint32_t>(at + 32));
     auto& writes = logs[{{std::string(name.text()), load_big_endian<int32_t>(at + 16)}, topic_id}];
-    if (bytes.empty()) {
+    if (bytes.empty() && position == JournalPlace::all_before) {
+      writes.erase(writes.begin(), std::ranges::lower_bound(writes, segment, {}, &Write::segment));
+    } else if (bytes.empty()) {
       cancel_from(writes, segment, position);
     } else {
       writes.push_back({segment, position, bytes});

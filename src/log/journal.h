@@ -23,6 +23,9 @@ namespace skidway::log {
 // Either bytes that were written at this place, or, with no bytes, a note that cancels the log's earlier
 // entries from this place on. An unknown segment cancels them all.
 struct JournalPlace {
+  // As the position of a note: it is the entries before the segment that go, as they are needed no more.
+  static constexpr uint32_t all_before = UINT32_MAX;
+
   Uuid topic_id;
   const TopicPartition& partition;
   Offset segment;

@@ -9,9 +9,12 @@
 namespace skidway::log {
 namespace {
 
-// A log that syncs its own segment moves its recovery point this often.
+// A log that stands alone moves its recovery point this often.
 constexpr Duration checkpoint_interval = 10s;
 constexpr Duration folder_retry_delay = 2ms;
+constexpr Duration room_retry_delay = 200ms;
+// The last is what a start reads, and the one before serves a truncation.
+constexpr size_t most_passing_snapshots = 2;
 
 }  // namespace
 
@@ -26,32 +29,35 @@ void Log::schedule() {
 // Takes whichever step is possible. It calls out, so callers do nothing after it.
 void Log::advance() {
   if (failure_) return answer_waiters();
-  const bool quiet = !job_running_ && journal_notes_awaited_ == 0;
+  const bool quiet = !job_running_ && file_jobs_ == 0 && journal_notes_awaited_ == 0;
   if (removed_) {
     if (quiet) directory_->delete_files(*this);
   } else if (!cuts_.empty()) {
     if (quiet) start_cuts();
   } else if (!cutting_) {
-    Result<> outcome = write();
-    if (outcome && !job_running_) outcome = start_sync();
-    if (!outcome) return mark_failed(std::move(outcome).error());
-    if (!job_running_) start_removal();
+    Result<> written = write();
+    if (!written && written.error().kind == Failure::no_space && !closing_) {
+      retry_after(room_retry_delay);
+    } else if (!succeeded(std::move(written))) {
+      return;
+    }
+    if (!job_running_ && !succeeded(start_sync())) return;
+    start_removal();
     report_durable();
   }
 }
 
 Result<> Log::write() {
   // A log without records needs its file only to say where it starts, and for Kafka to find it.
-  const bool needs_empty_file =
-      segments_.size() == 1 && !segments_[0].file_exists && (closing_ || start_offset_ > Offset(0));
+  const bool needs_empty_file = !segments_.back().file_exists && (closing_ || end_offset() > Offset(0));
   if (written_offset_ == end_offset() && !needs_empty_file) return {};
   if (!folder_exists_ && !SKIDWAY_TRY(create_folder())) return {};
 
   for (size_t i = segment_holding(written_offset_); i < segments_.size(); ++i) {
-    if (segments_[i].unwritten().empty() && !needs_empty_file) continue;
+    if (segments_[i].unwritten().empty() && (segments_[i].file_exists || !needs_empty_file)) continue;
+    if (i > 0 && !segments_[i].file_exists) checkpoint_due_ = true;
     // Were a later segment to outlive the first, recovery would take it for the start of the log.
     if (i > 0 && !folder_synced_) return {};
-    if (i > 0 && !segments_[i].file_exists) checkpoint_due_ = true;
     note_use(i);
     SKIDWAY_TRY(write_segment(segments_[i]));
   }
@@ -62,69 +68,105 @@ Result<> Log::write() {
 // Waits while the folder still belongs to a deleted topic of the same name.
 Result<bool> Log::create_folder() {
   if ((directory_ != nullptr && directory_->is_removing(partition_)) || loop_.disk().exists(folder_)) {
-    if (!folder_retry_) folder_retry_ = std::make_unique<runtime::Timer>(loop_);
-    folder_retry_->start(folder_retry_delay, [this] { schedule(); });
+    retry_after(folder_retry_delay);
     return false;
   }
-  folder_retry_.reset();
-  SKIDWAY_TRY(make_folder(loop_.disk(), folder_, topic_id_));
+  if (const Result<> made = make_folder(loop_.disk(), folder_, topic_id_); !made) {
+    // Or the next try would wait for it to go.
+    SKIDWAY_TRY(loop_.disk().remove(folder_));
+    return std::unexpected(made.error());
+  }
   folder_exists_ = true;
   return true;
 }
 
+void Log::retry_after(Duration delay) {
+  if (!retry_) retry_ = std::make_unique<runtime::Timer>(loop_);
+  if (retry_->pending()) return;
+  retry_->start(delay, [this] {
+    lacks_room_ = false;
+    schedule();
+  });
+}
+
 Result<> Log::write_segment(Segment& segment) {
-  const uint32_t size = segment.size() - segment.written_size();
-  if (options_.durability == Durability::disk && size > 0) {
-    const bool journalled = directory_ != nullptr && size < directory_->options_.large_write_bytes &&
-                            !directory_->journal_->backlogged() && !closing_;
-    if (journalled) {
-      directory_->journal_write(*this, segment);
-    } else {
-      unjournalled_offset_ = segment.end_offset();
-    }
-  }
+  if (options_.preallocate && !segment.file_exists)
+    SKIDWAY_TRY(segment.file())->reserve(options_.segment_bytes);
   SKIDWAY_TRY(segment.write());
+  if (!segment.unwritten().empty()) note_unsynced(segment);
   written_offset_ = segment.end_offset();
-  return {};
+  return segment.note_written();
+}
+
+// Decides how what the segment has just written becomes durable.
+void Log::note_unsynced(const Segment& segment) {
+  const uint32_t size = segment.size() - segment.written_size();
+  const bool on_disk = options_.durability == Durability::disk;
+  if (on_disk && directory_ != nullptr && size < directory_->options_.large_write_bytes &&
+      !directory_->journal_->backlogged() && !closing_) {
+    directory_->journal_write(*this, segment);
+  } else if (on_disk || options_.flush_ms == 0 ||
+             segment.end_offset() - std::max(synced_offset_, unjournalled_offset_) >=
+                 options_.flush_messages) {
+    unjournalled_offset_ = segment.end_offset();
+  } else if (options_.flush_ms <= INT32_MAX && !(flush_ && flush_->pending())) {
+    if (!flush_) flush_ = std::make_unique<runtime::Timer>(loop_);
+    flush_->start(Millis(options_.flush_ms), [this] {
+      unjournalled_offset_ = written_offset_;
+      schedule();
+    });
+  }
+  if (directory_ != nullptr) directory_->note_written(*this, on_disk ? size : 0);
 }
 
 Result<> Log::start_sync() {
   if (!folder_exists_) return {};
-  const bool all_written = written_offset_ == end_offset();
-  const bool on_disk = options_.durability == Durability::disk;
-  const bool awaited = on_disk && synced_offset_ < unjournalled_offset_;
-  const bool checkpoint = all_written && (checkpoint_due_ || !checkpoint_waiters_.empty() ||
-                                          (awaited && loop_.now() - last_checkpoint_ >= checkpoint_interval));
-  if (all_written && !awaited && !checkpoint) return {};
+  const bool all_written = written_offset_ == end_offset() && segments_.back().file_exists;
+  const bool awaited = synced_offset_ < unjournalled_offset_;
+  const bool overdue =
+      awaited && directory_ == nullptr && loop_.now() - last_checkpoint_ >= checkpoint_interval;
+  const bool checkpoint = (all_written || end_offset() == Offset(0)) && !lacks_room_ &&
+                          !(closing_ && file_jobs_ > 0) &&
+                          (checkpoint_due_ || !checkpoint_waiters_.empty() || overdue);
+  const bool awaits_folder = !all_written && !folder_synced_ && written_offset_ > base_of(0);
+  if (!awaited && !checkpoint && !awaits_folder) return {};
 
-  SyncPlan plan = SKIDWAY_TRY(plan_sync(checkpoint));
+  const bool with_data = checkpoint || awaited || options_.durability == Durability::disk;
+  SyncPlan plan = SKIDWAY_TRY(plan_sync(with_data, checkpoint));
   if (checkpoint) {
     checkpoint_due_ = false;
     last_checkpoint_ = loop_.now();
     waiters_served_ = checkpoint_waiters_.size();
   }
-  const Synced synced{written_offset_, plan.new_folder, on_disk || checkpoint, checkpoint};
+  const Synced synced{written_offset_,
+                      plan.new_folder,
+                      with_data,
+                      checkpoint,
+                      marks_,
+                      plan.snapshot_offset,
+                      plan.snapshot_to_sync.known()};
   job_running_ = true;
   loop_.compute(
       [plan = std::move(plan), &disk = loop_.disk(), folder = folder_] { return plan.run(disk, folder); },
-      lifetime_.guard([this, synced](Result<> outcome) {
+      lifetime_.guard([this, synced = synced](Result<bool> whole) mutable {
         job_running_ = false;
-        if (!outcome) return mark_failed(std::move(outcome).error());
+        if (!whole) return mark_failed(std::move(whole).error());
+        if (!*whole) {
+          synced.checkpoint = false;
+          postpone_checkpoint();
+        }
         finish_sync(synced);
       }));
   return {};
 }
 
 // Marks things as synced ahead of time, since a failure is final.
-Result<SyncPlan> Log::plan_sync(bool checkpoint) {
+Result<SyncPlan> Log::plan_sync(bool with_data, bool checkpoint) {
   SyncPlan plan;
   // A power cut may take the folder of a log that never held a record: it is simply made again.
   if (end_offset() == Offset(0) && !folder_synced_) return plan;
-
   plan.new_folder = !folder_synced_;
-  const bool with_data = checkpoint || options_.durability == Durability::disk;
-  for (size_t i = std::max<size_t>(segment_holding(recovery_point_), 1) - 1; i < segments_.size(); ++i) {
-    Segment& segment = segments_[i];
+  for (Segment& segment : segments_) {
     if (!segment.file_exists) continue;
     if (!std::exchange(segment.name_synced, true)) plan.new_files = true;
     if (with_data && !std::exchange(segment.data_synced, true)) {
@@ -134,86 +176,102 @@ Result<SyncPlan> Log::plan_sync(bool checkpoint) {
         plan.closed_files.push_back(segment.path());
       }
     }
-    const bool sealed = closing_ || i + 1 < segments_.size();
-    if (checkpoint && sealed && !std::exchange(segment.indexes_synced, true)) {
-      SKIDWAY_TRY(segment.store_indexes());
-      plan.closed_files.push_back(segment.path(".index"));
-      plan.closed_files.push_back(segment.path(".timeindex"));
-    }
+    if (!checkpoint || segment.indexes_synced) continue;
+    const bool full = &segment != &segments_.back();
+    snapshot_to_stay_ = snapshot_to_stay_ || full;
+    // Indexes are only caches: what finds no room is rebuilt when it is missed.
+    const Result<> planned = plan_indexes(segment, full || closing_, plan);
+    if (!planned && planned.error().kind != Failure::no_space) return std::unexpected(planned.error());
   }
-  if (!checkpoint) return plan;
+  if (checkpoint) plan_state(plan);
+  return plan;
+}
 
+Result<> Log::plan_indexes(Segment& segment, bool sealed, SyncPlan& plan) {
+  segment.indexes_synced = sealed;
+  if (sealed && options_.preallocate) {
+    SKIDWAY_TRY(segment.file())->reserve(0);
+    segment.close_file();
+  }
+  if (!sealed && segment.index_entries() == 0) return {};
+  SKIDWAY_TRY(segment.store_indexes());
+  if (!sealed && segment.index_entries() - segment.index_entries_synced < most_unsynced_index_entries)
+    return {};
+  segment.index_entries_synced = segment.index_entries();
+  plan.closed_files.push_back(segment.path(".index"));
+  plan.closed_files.push_back(segment.path(".timeindex"));
+  return {};
+}
+
+void Log::plan_state(SyncPlan& plan) {
   if (std::exchange(epochs_.changed, false)) plan.epochs = epochs_.to_string();
   if (std::exchange(snapshot_offset_, end_offset()) != end_offset()) {
     producers_.expire(loop_.wall_time_ms(), options_.producer_expiration_ms);
     plan.snapshot_offset = end_offset();
     plan.snapshot = producers_.encode();
+    if (passing_snapshots_.size() >= most_passing_snapshots)
+      plan.snapshot_to_remove = passing_snapshots_.front();
   }
-  return plan;
+  if (snapshot_to_stay_) plan.snapshot_to_sync = end_offset();
+  if (marks_ != stored_marks_ && directory_ != nullptr) plan.marks = marks_;
+}
+
+void Log::postpone_checkpoint() {
+  if (closing_) return mark_failed({Failure::no_space, fmt::format("there is no room left for {}", folder_)});
+  epochs_.changed = checkpoint_due_ = lacks_room_ = true;
+  snapshot_offset_ = Offset();
+  waiters_served_ = 0;
+  retry_after(room_retry_delay);
 }
 
 void Log::finish_sync(Synced synced) {
+  const auto alive = lifetime_.watch();
   // After a truncation the offset may mean other records.
   if (cuts_.empty()) {
     if (synced.folder) folder_synced_ = true;
     if (synced.data) synced_offset_ = synced.offset;
-    if (synced.checkpoint) recovery_point_ = synced.offset;
+    if (synced.checkpoint) finish_checkpoint(synced);
+  } else if (synced.checkpoint) {
+    checkpoint_due_ = true;
+    waiters_served_ = 0;
   }
-  if (closing_) close_files();
-  const auto alive = lifetime_.watch();
-  if (waiters_served_ > 0) answer_waiters();
+  if (*alive && closing_) close_files();
+  if (*alive && waiters_served_ > 0) answer_waiters();
   if (*alive) advance();
 }
 
-void Log::remove_segments_below(Offset offset) {
-  SKIDWAY_CHECK(directory_ == nullptr, "no journal can bring a removed segment back");
-  removal_bound_ = offset;
-  schedule();
-}
-
-void Log::start_removal() {
-  const Offset bound = std::min(removal_bound_, recovery_point_);
-  std::vector<Offset> doomed;
-  for (size_t i = 0; i + 1 < segments_.size() && segments_[i + 1].base_offset() <= bound; ++i)
-    doomed.push_back(segments_[i].base_offset());
-  if (doomed.empty()) return;
-  close_files();
-  open_segment_ = 0;
-  segments_.erase(segments_.begin(), segments_.begin() + std::ssize(doomed));
-  start_offset_ = std::max(start_offset_, segments_.front().base_offset());
-  job_running_ = true;
-  // Oldest first and one at a time, so that a crash leaves no gap.
-  loop_.compute(
-      [doomed = std::move(doomed), &disk = loop_.disk(), folder = folder_]() -> Result<> {
-        for (const Offset base : doomed) {
-          SKIDWAY_TRY(disk.remove(offset_file(folder, base, ".snapshot")));
-          SKIDWAY_TRY(remove_segment(disk, folder, base));
-          SKIDWAY_TRY(disk.sync_directory(folder));
-        }
-        return {};
-      },
-      lifetime_.guard([this](Result<> outcome) {
-        job_running_ = false;
-        if (!outcome) return mark_failed(std::move(outcome).error());
-        advance();
-      }));
+void Log::finish_checkpoint(const Synced& synced) {
+  recovery_point_ = synced.offset;
+  if (synced.snapshot.known()) {
+    if (passing_snapshots_.size() >= most_passing_snapshots)
+      passing_snapshots_.erase(passing_snapshots_.begin());
+    passing_snapshots_.push_back(synced.snapshot);
+  }
+  if (synced.snapshot_stays) {
+    std::erase(passing_snapshots_, synced.offset);
+    snapshot_to_stay_ = false;
+  }
+  archive_full_segments();
+  if (std::exchange(stored_marks_, synced.marks) != synced.marks) tell_listener();
 }
 
 void Log::start_cuts() {
   std::optional<std::vector<Segment>> history;
+  std::vector<Offset> archived;
   if (producers_stale_) {
     history.emplace();
+    for (const SegmentSummary& summary : archive_.summaries()) archived.push_back(summary.base_offset);
     for (const Segment& segment : segments_) history->push_back(segment.written_part());
   }
   const bool sync_data = options_.durability == Durability::disk;
-  auto work = [cuts = std::exchange(cuts_, {}), history = std::move(history), &disk = loop_.disk(),
-               folder = folder_, has_folder = folder_exists_, end = written_offset_,
+  auto work = [cuts = std::exchange(cuts_, {}), history = std::move(history), archived = std::move(archived),
+               &disk = loop_.disk(), folder = folder_, has_folder = folder_exists_, end = written_offset_,
                sync_data]() mutable -> Result<std::optional<ProducerState>> {
     if (!has_folder) return ProducerState();
     for (const Cut& cut : cuts) SKIDWAY_TRY(cut.run(disk, folder, sync_data));
     if (!history) return std::nullopt;
     Snapshot snapshot = SKIDWAY_TRY(Snapshot::latest(disk, folder, end));
-    SKIDWAY_TRY(for_each_batch(*history, snapshot.offset,
+    SKIDWAY_TRY(for_each_batch(disk, folder, archived, *history, snapshot.offset,
                                [&](const BatchHeader& batch) { snapshot.producers.apply(batch); }));
     return std::move(snapshot.producers);
   };
@@ -244,21 +302,27 @@ void Log::on_journalled(Offset offset) {
 
 void Log::report_durable() {
   Offset durable = written_offset_;
-  if (options_.durability == Durability::disk) {
-    durable =
-        synced_offset_ < unjournalled_offset_ ? synced_offset_ : std::max(synced_offset_, journalled_offset_);
-  }
+  if (options_.durability == Durability::disk) durable = std::max(synced_offset_, journalled_offset_);
+  if (synced_offset_ < unjournalled_offset_) durable = synced_offset_;
   if (durable <= durable_offset_) return;
   durable_offset_ = durable;
+  tell_listener();
+}
+
+void Log::tell_listener() {
   if (listener_ && !closing_ && !removed_) listener_();
+}
+
+bool Log::succeeded(Result<> outcome) {
+  if (!outcome) mark_failed(outcome.error());
+  return outcome.has_value();
 }
 
 void Log::mark_failed(Error error) {
   if (failure_) return schedule();
   failure_ = std::move(error);
-  loop_.defer(lifetime_.guard([this] {
-    if (listener_ && !closing_ && !removed_) listener_();
-  }));
+  revoke_chore();
+  loop_.defer(lifetime_.guard([this] { tell_listener(); }));
   schedule();
   if (directory_ != nullptr) {
     directory_->take_offline(*failure_);
@@ -286,6 +350,7 @@ void Log::checkpoint(runtime::Callback<Result<>> done) {
 
 void Log::close(runtime::Callback<Result<>> done) {
   closing_ = true;
+  revoke_chore();
   checkpoint(std::move(done));
 }
 

@@ -91,6 +91,15 @@ bool ProducerState::has_written_since(Offset offset) const {
                              [&](const auto& entry) { return entry.second.last_written >= offset; });
 }
 
+std::vector<Offset> ProducerState::last_offsets() const {
+  std::vector<Offset> offsets;
+  for (const auto& [id, producer] : producers_) {
+    if (producer.batch_count > 0) offsets.push_back(producer.batches[producer.batch_count - 1].last_offset);
+  }
+  std::ranges::sort(offsets);
+  return offsets;
+}
+
 // Kafka writes only a producer's last batch. Writing an entry for each, oldest first, keeps all five, and
 // Kafka, which lets a later entry replace an earlier one, reads what it would have written.
 Bytes ProducerState::encode() const {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "base/bytes.h"
 #include "base/ids.h"
@@ -28,6 +29,8 @@ class ProducerState {
   // their records, which they choose themselves, play no part.
   void expire(int64_t now_ms, int64_t expiration_ms);
   bool has_written_since(Offset offset) const;
+  // Of the last batch of each, in rising order.
+  std::vector<Offset> last_offsets() const;
 
  private:
   struct Batch {

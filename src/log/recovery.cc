@@ -3,142 +3,21 @@
 #include <algorithm>
 
 #include "log/checkpoints.h"
-#include "log/file_jobs.h"
 #include "log/folder.h"
+#include "log/folder_recovery.h"
 #include "log/journal.h"
 #include "log/text_table.h"
+#include "runtime/loop.h"
 
 namespace skidway::log {
 namespace {
 
-constexpr Offset no_limit(INT64_MAX);
+using runtime::Task;
 
-// What is known of a log from outside its folder.
-struct Evidence {
-  bool stopped_cleanly = false;
-  Offset recovery_point = no_limit;
-  Offset start_offset{0};
-  Offset high_watermark{0};
-};
-
-class FolderRecovery {
- public:
-  FolderRecovery(runtime::Disk& disk, const Logger& logger, RecoveredLog log, Evidence evidence)
-      : disk_(disk), logger_(logger), log_(std::move(log)), evidence_(evidence) {}
-
-  Result<RecoveredLog> run() {
-    listing_ = SKIDWAY_TRY(FolderListing::of(disk_, log_.folder));
-    if (listing_.swap_file) {
-      return fail(Failure::unsupported,
-                  "{} is left from a compaction that Kafka did not finish. Start Kafka on this directory and "
-                  "stop it cleanly first",
-                  *listing_.swap_file);
-    }
-    // The checkpoint may be older than a truncation or than the topic itself. A snapshot goes with both.
-    synced_ = evidence_.recovery_point;
-    if (!evidence_.stopped_cleanly) {
-      synced_ = std::min(synced_, listing_.snapshots.empty() ? Offset(0) : listing_.snapshots.back());
-    }
-    SKIDWAY_TRY(load_segments());
-    SKIDWAY_TRY(repair_files());
-    SKIDWAY_TRY(rebuild_state());
-
-    const Offset first = log_.segments.front().base_offset();
-    log_.start_offset = evidence_.start_offset <= end() ? std::max(evidence_.start_offset, first) : first;
-    log_.high_watermark = std::clamp(evidence_.high_watermark, log_.start_offset, end());
-    log_.recovery_point = end();
-    return std::move(log_);
-  }
-
- private:
-  Offset end() const { return log_.segments.back().end_offset(); }
-
-  // Stops at the first damage or gap.
-  Result<> load_segments() {
-    const std::vector<Offset>& bases = listing_.segments;
-    for (size_t i = 0; i < bases.size() && !torn_; ++i) {
-      if (i > 0 && (bases[i] < end() || (bases[i] > end() && bases[i] > synced_))) break;
-      const bool sealed = evidence_.stopped_cleanly || (i + 1 < bases.size() && bases[i + 1] < synced_);
-      Segment& segment = log_.segments.emplace_back(disk_, log_.folder, bases[i]);
-      torn_ = SKIDWAY_TRY(segment.load(evidence_.stopped_cleanly ? no_limit : synced_, sealed));
-      segment.close_file();
-    }
-    if (log_.segments.empty()) log_.segments.emplace_back(disk_, log_.folder, Offset(0));
-
-    const Segment& last = log_.segments.back();
-    const bool incomplete = torn_ || log_.segments.size() < bases.size();
-    if (end() < synced_ || (incomplete && evidence_.stopped_cleanly)) {
-      return damage_error(last.path(), last.size(),
-                          fmt::format("{}, although the log was synced up to offset {}",
-                                      torn_ ? torn_->reason : "the records end there", synced_));
-    }
-    if (incomplete) {
-      logger_.warning("Cutting the unfinished end of {} at position {}, offset {}: {}", last.path(),
-                      last.size(), end(), torn_ ? torn_->reason : "the next segment does not follow on");
-    }
-    return {};
-  }
-
-  Result<> repair_files() {
-    for (const std::string& path : listing_.leftovers) SKIDWAY_TRY(disk_.remove(path));
-    const Segment& last = log_.segments.back();
-    const Cut cut{.segment = last.base_offset(),
-                  .position = last.size(),
-                  .end_offset = end(),
-                  .offset_index_bytes = last.offset_index_bytes(),
-                  .time_index_bytes = last.time_index_bytes()};
-    if (!evidence_.stopped_cleanly) SKIDWAY_TRY(cut.run(disk_, log_.folder, true));
-
-    for (Segment& segment : log_.segments) {
-      if (!segment.file_exists) continue;
-      const bool rebuilt = !segment.indexes_complete();
-      const bool unsynced = !evidence_.stopped_cleanly && segment.end_offset() >= synced_;
-      if (rebuilt) SKIDWAY_TRY(segment.store_indexes());
-      if (unsynced) SKIDWAY_TRY(sync_file(disk_, segment.path()));
-      if ((rebuilt || unsynced) && segment.size() > 0) {
-        SKIDWAY_TRY(sync_file(disk_, segment.path(".index")));
-        SKIDWAY_TRY(sync_file(disk_, segment.path(".timeindex")));
-      }
-      segment.name_synced = segment.indexes_synced = true;
-    }
-    // The folder of an empty log is synced with its first records.
-    if (evidence_.stopped_cleanly || end() == Offset(0)) return {};
-    SKIDWAY_TRY(sync_file(disk_, topic_id_file(log_.folder)));
-    return disk_.sync_directory(log_.folder);
-  }
-
-  Result<> rebuild_state() {
-    const std::string epochs_path = epochs_file(log_.folder);
-    std::optional<EpochCache> stored;
-    if (disk_.exists(epochs_path))
-      stored = EpochCache::parse(SKIDWAY_TRY(disk_.read_file(epochs_path)).text());
-    const Offset epochs_from = !stored ? Offset(0) : evidence_.stopped_cleanly ? end() + 1 : synced_;
-    log_.epochs = stored.value_or(EpochCache());
-    log_.epochs.truncate_from(epochs_from);
-
-    Snapshot snapshot = SKIDWAY_TRY(Snapshot::latest(disk_, log_.folder, end()));
-    SKIDWAY_TRY(
-        for_each_batch(log_.segments, std::min(epochs_from, snapshot.offset), [&](const BatchHeader& batch) {
-          if (batch.base_offset >= epochs_from) log_.epochs.assign(batch.epoch, batch.base_offset);
-          if (batch.base_offset >= snapshot.offset) snapshot.producers.apply(batch);
-        }));
-    log_.producers = std::move(snapshot.producers);
-
-    if (std::exchange(log_.epochs.changed, false)) {
-      SKIDWAY_TRY(disk_.replace_file(epochs_path, as_bytes(log_.epochs.to_string())));
-    }
-    if (snapshot.offset == end()) return {};
-    return write_snapshot(disk_, log_.folder, end(), log_.producers.encode().span());
-  }
-
-  runtime::Disk& disk_;
-  const Logger& logger_;
-  RecoveredLog log_;
-  Evidence evidence_;
-  FolderListing listing_;
-  Offset synced_;
-  std::optional<Segment::Damage> torn_;
-};
+// A disk serves this many at once far sooner than in turn.
+constexpr size_t recoveries_at_once = 8;
+constexpr size_t partitions_per_job = 8;
+constexpr Duration progress_interval = 5s;
 
 std::optional<TopicPartition> partition_named(const std::string& name) {
   const size_t dash = name.rfind('-');
@@ -176,7 +55,7 @@ Result<std::vector<TopicPartition>> list_partitions(runtime::Disk& disk, const L
 Result<> discard_nameless(runtime::Disk& disk, const Logger& logger, const std::string& folder) {
   const FolderListing listing = SKIDWAY_TRY(FolderListing::of(disk, folder));
   if (!listing.snapshots.empty() && listing.snapshots.back() > Offset(0)) {
-    return damage_error(topic_id_file(folder), 0, "it is missing or holds no topic id");
+    return with_remedy(damage_error(topic_id_file(folder), 0, "it is missing or holds no topic id"));
   }
   bool has_records = false;
   for (const Offset base : listing.segments) {
@@ -213,42 +92,110 @@ bool lacks_committed_records(const Logger& logger, const std::string& path, cons
   return lacks;
 }
 
-}  // namespace
+// What the pool's jobs share. Each of them fills its own places in `logs`.
+struct DirectoryRecovery {
+  Result<> begin() {
+    checkpoints = SKIDWAY_TRY(Checkpoints::read(disk, path));
+    // Kafka, unlike skidway, writes a snapshot before it syncs, so only its checkpoint can vouch for one.
+    snapshots_vouch = disk.exists(journal_folder(path)) && !checkpoints.clean_stop;
+    SKIDWAY_TRY(replay_journals(disk, path));
+    partitions = SKIDWAY_TRY(list_partitions(disk, logger, path));
+    logs.resize(partitions.size());
+    return {};
+  }
 
-Result<RecoveredDirectory> recover_directory(runtime::Disk& disk, const Logger& logger,
-                                             const std::string& path) {
-  const Checkpoints checkpoints = SKIDWAY_TRY(Checkpoints::read(disk, path));
-  RecoveredDirectory recovered{.stopped_cleanly = checkpoints.clean_stop.has_value()};
-  // Kafka, unlike skidway, writes a snapshot before it syncs, so only its checkpoint can vouch for one.
-  const bool snapshots_vouch = disk.exists(journal_folder(path)) && !recovered.stopped_cleanly;
-  SKIDWAY_TRY(replay_journals(disk, path));
-
-  const std::vector<TopicPartition> partitions = SKIDWAY_TRY(list_partitions(disk, logger, path));
-  for (const TopicPartition& partition : partitions) {
+  Result<> recover(size_t index) {
+    const TopicPartition& partition = partitions[index];
     const std::string folder = folder_of(path, partition);
     const std::optional<Uuid> topic_id = SKIDWAY_TRY(read_topic_id(disk, folder));
-    if (!topic_id) {
-      SKIDWAY_TRY(discard_nameless(disk, logger, folder));
-      continue;
-    }
-    const Evidence evidence{
-        .stopped_cleanly = recovered.stopped_cleanly,
-        .recovery_point = snapshots_vouch ? no_limit : offset_or_zero(checkpoints.recovery_points, partition),
-        .start_offset = offset_or_zero(checkpoints.start_offsets, partition),
-        .high_watermark = offset_or_zero(checkpoints.high_watermarks, partition)};
+    if (!topic_id) return discard_nameless(disk, logger, folder);
+    const Evidence evidence{.stopped_cleanly = checkpoints.clean_stop.has_value(),
+                            .recovery_point = snapshots_vouch
+                                                  ? Offset(INT64_MAX)
+                                                  : offset_or_zero(checkpoints.recovery_points, partition),
+                            .start_offset = offset_or_zero(checkpoints.start_offsets, partition),
+                            .compacted_offset = offset_or_zero(checkpoints.compacted_offsets, partition),
+                            .high_watermark = offset_or_zero(checkpoints.high_watermarks, partition)};
     RecoveredLog log{.partition = partition, .topic_id = *topic_id, .folder = folder};
-    recovered.logs.push_back(SKIDWAY_TRY(FolderRecovery(disk, logger, std::move(log), evidence).run()));
+    logs[index] = SKIDWAY_TRY(recover_folder(disk, logger, std::move(log), evidence));
+    return {};
   }
 
-  if (lacks_committed_records(logger, path, checkpoints, recovered.logs)) {
-    SKIDWAY_TRY(Checkpoints::forget_broker_epoch(disk, path));
-  } else {
-    recovered.previous_broker_epoch = checkpoints.clean_stop.value_or(checkpoints.stored_broker_epoch);
+  Result<RecoveredDirectory> finish() {
+    std::erase_if(logs, [](const RecoveredLog& log) { return log.segments.empty(); });
+    RecoveredDirectory recovered{std::move(logs), checkpoints.clean_stop.has_value()};
+    if (lacks_committed_records(logger, path, checkpoints, recovered.logs)) {
+      SKIDWAY_TRY(Checkpoints::forget_broker_epoch(disk, path));
+    } else {
+      recovered.previous_broker_epoch = checkpoints.clean_stop.value_or(checkpoints.stored_broker_epoch);
+    }
+    if (!recovered.stopped_cleanly && !partitions.empty()) SKIDWAY_TRY(disk.sync_directory(path));
+    SKIDWAY_TRY(remove_journals(disk, path));
+    SKIDWAY_TRY(Checkpoints::forget_clean_stop(disk, path));
+    SKIDWAY_TRY(Checkpoints::forget_marks(disk, path));
+    return recovered;
   }
-  if (!recovered.stopped_cleanly && !partitions.empty()) SKIDWAY_TRY(disk.sync_directory(path));
-  SKIDWAY_TRY(remove_journals(disk, path));
-  SKIDWAY_TRY(Checkpoints::forget_clean_stop(disk, path));
-  return recovered;
+
+  runtime::Disk& disk;
+  Logger logger;
+  std::string path;
+  Checkpoints checkpoints;
+  bool snapshots_vouch = false;
+  std::vector<TopicPartition> partitions;
+  std::vector<RecoveredLog> logs;
+};
+
+struct Progress {
+  size_t begun = 0;
+  size_t done = 0;
+  Instant next_report;
+  Result<> outcome;
+};
+
+Task<> keep_recovering(runtime::Loop* loop, std::shared_ptr<DirectoryRecovery> recovery, Progress* progress,
+                       runtime::Job ended) {
+  const size_t count = recovery->partitions.size();
+  while (progress->begun < count && progress->outcome) {
+    const size_t first = progress->begun;
+    const size_t last = progress->begun = std::min(count, first + partitions_per_job);
+    auto work = [recovery, first, last]() -> Result<> {
+      for (size_t index = first; index < last; ++index) SKIDWAY_TRY(recovery->recover(index));
+      return {};
+    };
+    const Result<> outcome = co_await runtime::in_pool(*loop, std::move(work));
+    if (progress->outcome) progress->outcome = outcome;
+    progress->done += last - first;
+    if (loop->now() < progress->next_report) continue;
+    progress->next_report = loop->now() + progress_interval;
+    recovery->logger.info("Opened {} of the {} logs in {}", progress->done, count, recovery->path);
+  }
+  loop->post(std::move(ended));
+}
+
+}  // namespace
+
+Task<Result<RecoveredDirectory>> recover_directory(runtime::Loop& loop, std::string path) {
+  const Instant began = loop.now();
+  const Logger logger = loop.logger("log");
+  const auto recovery = std::make_shared<DirectoryRecovery>(loop.disk(), logger, path);
+  auto begin = [recovery] { return recovery->begin(); };
+  Progress progress{.next_report = began + progress_interval};
+  progress.outcome = co_await runtime::in_pool(loop, std::move(begin));
+  const size_t count = recovery->partitions.size();
+  const bool crashed = count > 0 && !recovery->checkpoints.clean_stop;
+  if (crashed) logger.info("{} was not stopped cleanly, so the ends of its {} logs are checked", path, count);
+
+  const std::vector<runtime::Future<>> ends(std::min(recoveries_at_once, count));
+  runtime::TaskScope workers;
+  for (const runtime::Future<>& end : ends)
+    workers.spawn(keep_recovering(&loop, recovery, &progress, end.callback()));
+  for (const runtime::Future<>& end : ends) co_await end;
+  if (!progress.outcome) co_return std::unexpected(progress.outcome.error());
+
+  auto finish = [recovery] { return recovery->finish(); };
+  Result<RecoveredDirectory> recovered = co_await runtime::in_pool(loop, std::move(finish));
+  if (recovered && crashed) logger.info("Recovered {} in {} ms", path, to_millis(loop.now() - began));
+  co_return recovered;
 }
 
 Result<RecoveredLog> recover_log(runtime::Disk& disk, const Logger& logger, const std::string& path,
@@ -256,7 +203,7 @@ Result<RecoveredLog> recover_log(runtime::Disk& disk, const Logger& logger, cons
   const std::string folder = folder_of(path, partition);
   if (!SKIDWAY_TRY(read_topic_id(disk, folder))) SKIDWAY_TRY(make_folder(disk, folder, topic_id));
   RecoveredLog log{.partition = partition, .topic_id = topic_id, .folder = folder};
-  log = SKIDWAY_TRY(FolderRecovery(disk, logger, std::move(log), {}).run());
+  log = SKIDWAY_TRY(recover_folder(disk, logger, std::move(log), {}));
   SKIDWAY_TRY(disk.sync_directory(path));
   return log;
 }

@@ -1,5 +1,5 @@
-// Opening logs at start. These functions block, so they run in the pool; what they return is tied to no
-// loop. All that a recovered log holds has been synced.
+// Opening logs at start. Only what was not yet synced is read, and old segments are only listed. What is
+// returned is tied to no loop. All that a recovered log holds has been synced.
 //
 // A torn tail is cut, with a warning. Damage to what is known to have been synced is `Failure::corrupt`,
 // names the file and the position, and changes nothing. Indexes and snapshots are rebuilt as needed.
@@ -14,9 +14,11 @@
 #include "base/result.h"
 #include "base/uuid.h"
 #include "log/epoch_cache.h"
+#include "log/marks.h"
 #include "log/producer_state.h"
 #include "log/segment.h"
 #include "runtime/disk.h"
+#include "runtime/task.h"
 
 namespace skidway::log {
 
@@ -27,8 +29,10 @@ struct RecoveredLog {
   Offset high_watermark{0};
 
   std::string folder;
-  Offset start_offset{0};
+  Marks marks;
   Offset recovery_point{0};
+  std::vector<Offset> archived;
+  std::vector<Offset> passing_snapshots;
   std::vector<Segment> segments;  // None if the folder has yet to be made.
   EpochCache epochs;
   ProducerState producers;
@@ -43,11 +47,11 @@ struct RecoveredDirectory {
 };
 
 // Every partition of a log directory, with the journals replayed. The metadata log is left alone.
-Result<RecoveredDirectory> recover_directory(runtime::Disk& disk, const Logger& logger,
-                                             const std::string& path);
+// The pool recovers several at once.
+runtime::Task<Result<RecoveredDirectory>> recover_directory(runtime::Loop& loop, std::string path);
 
-// A log that stands alone in the log directory `path`; it is created if it is missing. Files in its folder
-// that are not a log's are left alone.
+// It blocks. A log that stands alone in the log directory `path`; it is created if it is missing. Files in
+// its folder that are not a log's are left alone.
 Result<RecoveredLog> recover_log(runtime::Disk& disk, const Logger& logger, const std::string& path,
                                  const TopicPartition& partition, Uuid topic_id);
 

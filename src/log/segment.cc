@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "log/batch_reader.h"
 #include "log/folder.h"
-#include "protocol/record_batch.h"
 
 namespace skidway::log {
 namespace {
@@ -13,14 +13,13 @@ constexpr size_t max_recent_boundaries = 1024;
 constexpr size_t max_unstored_index_entries = 512;
 // Reaches from one index entry to the next.
 constexpr uint32_t header_window_bytes = 4096 + 2 * BatchHeader::encoded_size;
-constexpr uint32_t check_window_bytes = 1 << 20;
 
 }  // namespace
 
 // Reads ahead, so that walking over small batches does not cost a system call for each.
 class Segment::Window {
  public:
-  Window(Segment& segment, uint32_t read_ahead) : segment_(segment), read_ahead_(read_ahead) {}
+  explicit Window(Segment& segment) : segment_(segment) {}
 
   // Shorter than `size` only at the end of the segment.
   Result<ByteSpan> at(uint32_t position, uint32_t size) {
@@ -29,7 +28,7 @@ class Segment::Window {
     if (position < start_ || position - start_ + size > buffer_.size()) {
       start_ = position;
       buffer_.resize(0);
-      buffer_.extend(std::min(std::max(size, read_ahead_), available));
+      buffer_.extend(std::min(std::max(size, header_window_bytes), available));
       SKIDWAY_TRY(segment_.copy(position, {buffer_.data(), buffer_.size()}));
     }
     return buffer_.span().subspan(position - start_, size);
@@ -37,14 +36,15 @@ class Segment::Window {
 
  private:
   Segment& segment_;
-  uint32_t read_ahead_;
+
   uint32_t start_ = 0;
   ByteBuffer buffer_;
 };
 
-Segment::Segment(runtime::Disk& disk, const std::string& folder, Offset base_offset)
+Segment::Segment(runtime::Disk& disk, const std::string& folder, Offset base_offset, std::string_view suffix)
     : disk_(&disk),
       stem_(offset_file(folder, base_offset, "")),
+      suffix_(suffix),
       base_offset_(base_offset),
       end_offset_(base_offset) {}
 
@@ -52,7 +52,7 @@ int32_t Segment::relative(Offset offset) const {
   return static_cast<int32_t>(std::clamp<int64_t>(offset - base_offset_, 0, INT32_MAX));
 }
 
-Result<std::optional<Segment::Damage>> Segment::load(Offset trusted, bool indexes_were_synced) {
+Result<> Segment::load(Offset trusted, bool indexes_were_synced) {
   file_exists = true;
   const uint64_t file_size = SKIDWAY_TRY(SKIDWAY_TRY(file())->size());
   if (file_size > UINT32_MAX) return fail(Failure::corrupt, "{} is larger than any segment can be", path());
@@ -75,9 +75,10 @@ Result<std::optional<Segment::Damage>> Segment::load(Offset trusted, bool indexe
     times_ = {};
   }
   largest_ = times_.last();
-  const std::optional<Damage> damage = SKIDWAY_TRY(check_from(offsets_.last().position));
+  SKIDWAY_TRY(check_from(offsets_.last().position));
+  if (size_ > 0) first_timestamp_ms_ = header_at(0).value_or(BatchHeader()).max_timestamp_ms;
   times_.append(largest_);
-  return damage;
+  return {};
 }
 
 bool Segment::indexes_fit_file() {
@@ -86,36 +87,30 @@ bool Segment::indexes_fit_file() {
     const auto header = header_at(last.position);
     if (!header || header->base_offset > base_offset_ + last.offset) return false;
   }
-  if (times_.last().offset < 0) return true;
   end_offset_ = Offset(INT64_MAX);
-  const auto position = position_of(base_offset_ + times_.last().offset);
+  const bool fits = fits_file(times_.last());
   end_offset_ = base_offset_;
-  if (!position) return false;
-  const auto header = header_at(*position);
-  return header && header->max_timestamp_ms == times_.last().timestamp_ms;
+  return fits;
 }
 
-Result<std::optional<Segment::Damage>> Segment::check_from(uint32_t position) {
-  Window window(*this, check_window_bytes);
-  std::string_view reason;
-  while (position < size_ && reason.empty()) {
-    const auto batch = BatchHeader::parse(SKIDWAY_TRY(window.at(position, BatchHeader::encoded_size)));
-    if (!batch) {
-      reason = "no batch of format v2 starts there";
-    } else if (batch->size > size_ - position) {
-      reason = "the file ends within a batch";
-    } else if (batch->base_offset < end_offset_ || batch->last_offset - base_offset_ > INT32_MAX) {
-      reason = "a batch's offset is out of order";
-    } else if (!protocol::BatchView(SKIDWAY_TRY(window.at(position, batch->size))).crc_matches()) {
-      reason = "a batch does not match its checksum";
-    } else {
-      index(*batch, position, default_index_interval_bytes);
-      position += batch->size;
-    }
+bool Segment::fits_file(TimeEntry entry) {
+  if (entry.offset < 0) return true;
+  const auto position = position_of(base_offset_ + entry.offset);
+  if (!position) return false;
+  const auto header = header_at(*position);
+  return header && header->max_timestamp_ms == entry.timestamp_ms;
+}
+
+Result<> Segment::check_from(uint32_t position) {
+  BatchReader reader(SKIDWAY_TRY(file()), {position, size_, base_offset_});
+  while (const std::optional<protocol::BatchView> batch = SKIDWAY_TRY(reader.next())) {
+    index(*BatchHeader::parse(batch->bytes()), position, default_index_interval_bytes);
+    position = reader.position();
   }
-  if (reason.empty()) return std::nullopt;
+  if (reader.damage().empty()) return {};
   size_ = written_size_ = position;
-  return Damage{position, reason};
+  damage_ = {position, reader.damage()};
+  return {};
 }
 
 void Segment::note_timestamp(const BatchHeader& batch) {
@@ -138,6 +133,7 @@ void Segment::add(const BatchHeader& batch, uint32_t index_interval_bytes) {
   if (recent_.size() == max_recent_boundaries) {
     recent_.erase(recent_.begin(), recent_.begin() + max_recent_boundaries / 2);
   }
+  if (size_ == 0) first_timestamp_ms_ = batch.max_timestamp_ms;
   index(batch, size_, index_interval_bytes);
   size_ += batch.size;
   recent_.push_back({relative(batch.last_offset), size_});
@@ -146,7 +142,8 @@ void Segment::add(const BatchHeader& batch, uint32_t index_interval_bytes) {
 Result<std::shared_ptr<runtime::File>> Segment::file() {
   if (!file_) file_ = shared_file_.lock();
   if (!file_) {
-    shared_file_ = file_ = SKIDWAY_TRY(disk_->open(path(), runtime::OpenMode::write));
+    shared_file_ = file_ =
+        SKIDWAY_TRY(disk_->open(path(), file_exists ? runtime::OpenMode::update : runtime::OpenMode::write));
     file_exists = true;
   }
   return file_;
@@ -162,11 +159,17 @@ Result<> Segment::write() {
     for (const Bytes& batches : unwritten_) parts.push_back(batches.span());
     SKIDWAY_TRY(file_->write(written_size_, parts));
   }
+  return {};
+}
+
+Result<> Segment::note_written() {
   unwritten_.clear();
   written_size_ = size_;
   data_synced = indexes_synced = false;
-  if (offsets_.unstored() >= max_unstored_index_entries) return store_indexes();
-  return {};
+  if (offsets_.unstored() < max_unstored_index_entries) return {};
+  // The entries can wait in memory for room.
+  const Result<> stored = store_indexes();
+  return !stored && stored.error().kind == Failure::no_space ? Result<>() : stored;
 }
 
 Result<> Segment::store_indexes() {
@@ -194,6 +197,7 @@ Result<> Segment::cut(uint32_t position) {
   written_size_ = std::min(written_size_, position);
   data_synced = indexes_synced = false;
 
+  index_entries_synced = std::min(index_entries_synced, index_entries());
   largest_ = times_.last();
   end_offset_ = base_offset_;
   SKIDWAY_TRY(scan(offsets_.last().position, [this](const BatchHeader& batch, uint32_t /*position*/) {
@@ -221,8 +225,9 @@ Result<uint32_t> Segment::position_of(Offset offset) {
   if (!recent_.empty() && wanted > recent_.front().last_offset) {
     return std::prev(std::ranges::lower_bound(recent_, wanted, {}, &Boundary::last_offset))->position;
   }
+  // From an earlier batch, so that the scan notices if the offset of the wanted one is damaged.
   const uint32_t from =
-      SKIDWAY_TRY(indexed_position([&](const OffsetEntry& entry) { return entry.offset <= wanted; }));
+      SKIDWAY_TRY(indexed_position([&](const OffsetEntry& entry) { return entry.offset < wanted; }));
   return scan(from,
               [&](const BatchHeader& batch, uint32_t /*position*/) { return batch.last_offset < offset; });
 }
@@ -231,7 +236,7 @@ Result<uint32_t> Segment::position_of_timestamp(int64_t timestamp_ms) {
   const TimeEntry earlier = SKIDWAY_TRY(times_.last_where(
       *disk_, path(".timeindex"), [&](const TimeEntry& entry) { return entry.timestamp_ms < timestamp_ms; }));
   return scan(
-      SKIDWAY_TRY(position_of(base_offset_ + earlier.offset)),
+      fits_file(earlier) ? SKIDWAY_TRY(position_of(base_offset_ + earlier.offset)) : 0,
       [&](const BatchHeader& batch, uint32_t /*position*/) { return batch.max_timestamp_ms < timestamp_ms; });
 }
 
@@ -245,12 +250,15 @@ Result<uint32_t> Segment::boundary_before(uint32_t position) {
 }
 
 Result<uint32_t> Segment::scan(uint32_t position, const Visitor& visit) {
-  Window window(*this, header_window_bytes);
+  Window window(*this);
+  Offset next = base_offset_;
   while (position < size_) {
     const auto batch = BatchHeader::parse(SKIDWAY_TRY(window.at(position, BatchHeader::encoded_size)));
     if (!batch || batch->size > size_ - position)
       return damage_error(path(), position, "no whole batch starts there");
+    if (batch->base_offset < next) return damage_error(path(), position, "a batch's offset is out of order");
     if (!visit(*batch, position)) break;
+    next = batch->last_offset + 1;
     position += batch->size;
   }
   return position;

@@ -2,6 +2,7 @@
 // A segment is tied to no loop, and opens its file only when it needs it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -32,27 +33,35 @@ class Segment {
     std::string_view reason;
   };
 
-  Segment(runtime::Disk& disk, const std::string& folder, Offset base_offset);
+  // `suffix` is a literal, which ends the name of each of its files.
+  Segment(runtime::Disk& disk, const std::string& folder, Offset base_offset, std::string_view suffix = {});
 
   // Takes in what the files hold, and checks every batch from `trusted` on and any that the indexes do not
   // cover. The segment then ends before the first damage. No file is changed.
-  Result<std::optional<Damage>> load(Offset trusted, bool indexes_were_synced);
+  Result<> load(Offset trusted, bool indexes_were_synced);
+  const std::optional<Damage>& damage() const { return damage_; }
 
   Offset base_offset() const { return base_offset_; }
   Offset end_offset() const { return end_offset_; }
   uint32_t size() const { return size_; }
   uint32_t written_size() const { return written_size_; }
   int64_t max_timestamp_ms() const { return largest_.timestamp_ms; }
+  // That of its first batch.
+  int64_t first_timestamp_ms() const { return first_timestamp_ms_; }
   bool recently_written() const { return !recent_.empty(); }
-  std::string path(std::string_view extension = ".log") const { return stem_ + std::string(extension); }
+  std::string path(std::string_view extension = ".log") const {
+    return fmt::format("{}{}{}", stem_, extension, suffix_);
+  }
 
   // `add` accounts for a batch; `queue` takes the bytes of those that were added since it was last called.
   void add(const BatchHeader& batch, uint32_t index_interval_bytes);
   void queue(Bytes batches) { unwritten_.push_back(std::move(batches)); }
   std::span<const Bytes> unwritten() const { return unwritten_; }
-  // Creates the file if need be, and writes what is queued.
+  // Creates the file if need be, and writes what is queued. That stays queued until `note_written`.
   Result<> write();
+  Result<> note_written();
   Result<> store_indexes();
+  size_t index_entries() const { return std::max(offsets_.count(), times_.count()); }
   bool indexes_complete() const { return offsets_.complete() && times_.complete(); }
   // Forgets the batch that starts at `position` and all after it. No file is changed.
   Result<> cut(uint32_t position);
@@ -74,6 +83,9 @@ class Segment {
   // The same object for as long as any slice of it lives, so that the slices notice a truncation.
   Result<std::shared_ptr<runtime::File>> file();
   std::shared_ptr<runtime::File> file_if_open() const { return shared_file_.lock(); }
+  void share_file(std::shared_ptr<runtime::File> file) {
+    if (file) shared_file_ = file_ = std::move(file);
+  }
   void close_file() { file_.reset(); }
   // Gives up what is kept only to be quick.
   void rest();
@@ -85,6 +97,7 @@ class Segment {
   bool data_synced = true;
   // The indexes have been completed and synced since the last change.
   bool indexes_synced = false;
+  size_t index_entries_synced = 0;
 
  private:
   struct Boundary {
@@ -98,15 +111,19 @@ class Segment {
   void note_timestamp(const BatchHeader& batch);
   Result<uint32_t> indexed_position(const Index<OffsetEntry>::Test& test);
   bool indexes_fit_file();
-  Result<std::optional<Damage>> check_from(uint32_t position);
+  Result<> check_from(uint32_t position);
+  bool fits_file(TimeEntry entry);
   Result<> copy(uint32_t position, std::span<uint8_t> into);
 
   runtime::Disk* disk_;
   std::string stem_;
+  std::string_view suffix_;
   Offset base_offset_;
   Offset end_offset_;
   uint32_t size_ = 0;
   uint32_t written_size_ = 0;
+  int64_t first_timestamp_ms_ = -1;
+  std::optional<Damage> damage_;
   TimeEntry largest_;
   Index<OffsetEntry> offsets_;
   Index<TimeEntry> times_;

@@ -24,7 +24,7 @@ BrokerRole::BrokerRole(const Resources& resources, const config::Settings& setti
       shared_{settings, storage.cluster_id(), controller_},
       reporter_(loop_, quorum, settings.node_id, shared_.replica_sets),
       shares_(resources.data_loops.size()),
-      directories_(loop_, settings, shared_.replica_sets, reporter_, std::move(on_failure)) {
+      directories_(loop_, settings, quorum, shared_.replica_sets, reporter_, std::move(on_failure)) {
   shared_.brokers.resize(shares_.size());
   shared_.replica_sets.resize(shares_.size());
 }

@@ -15,7 +15,7 @@ constexpr Duration poll_interval = 5ms;
 
 bool same_offsets(const std::vector<log::LogOffsets>& left, const std::vector<log::LogOffsets>& right) {
   const auto fields = [](const log::LogOffsets& log) {
-    return std::tie(log.partition, log.start_offset, log.recovery_point, log.high_watermark);
+    return std::tie(log.partition, log.recovery_point, log.high_watermark);
   };
   return std::ranges::equal(left, right, {}, fields, fields);
 }
@@ -28,10 +28,11 @@ void report_offline(runtime::Loop& loop, const std::string& path, const Error& e
 }
 
 DirectoryKeeper::DirectoryKeeper(runtime::Loop& loop, const config::Settings& settings,
-                                 const std::vector<ReplicaSet*>& replica_sets,
+                                 const raft::Quorum& quorum, const std::vector<ReplicaSet*>& replica_sets,
                                  broker::ReplicaReporter& reporter, runtime::Callback<Error> give_up)
     : loop_(loop),
       settings_(settings),
+      quorum_(quorum),
       replica_sets_(replica_sets),
       reporter_(reporter),
       give_up_(std::move(give_up)) {}
@@ -170,7 +171,8 @@ Task<> DirectoryKeeper::keep_watching_disks() {
   const Logger log = loop_.logger("log");
   disk_checks_.resize(replica_sets_.size(), {0, std::vector<Duration>(directories_.size())});
   for (bool working = true; !closing_;) {
-    const Duration stall = judge_stalls();
+    // A broker that can store no metadata would be given partitions that it never hears of.
+    const Duration stall = std::max(judge_stalls(), quorum_.disk_stall());
     for (size_t loop = 0; loop < disk_checks_.size(); ++loop) {
       if (disk_checks_[loop].unanswered++ == 0) ask_after_disks(loop);
     }

@@ -31,7 +31,7 @@ class DirectoryKeeper {
   };
 
   // The references outlive it. `give_up` is called when the node cannot go on.
-  DirectoryKeeper(runtime::Loop& loop, const config::Settings& settings,
+  DirectoryKeeper(runtime::Loop& loop, const config::Settings& settings, const raft::Quorum& quorum,
                   const std::vector<replication::ReplicaSet*>& replica_sets,
                   broker::ReplicaReporter& reporter, runtime::Callback<Error> give_up);
 
@@ -80,6 +80,7 @@ class DirectoryKeeper {
 
   runtime::Loop& loop_;
   const config::Settings& settings_;
+  const raft::Quorum& quorum_;
   const std::vector<replication::ReplicaSet*>& replica_sets_;
   broker::ReplicaReporter& reporter_;
   runtime::Callback<Error> give_up_;

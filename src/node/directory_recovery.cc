@@ -12,16 +12,9 @@ namespace {
 using replication::LogDirectory;
 using runtime::Task;
 
-Task<Result<log::RecoveredDirectory>> recover(runtime::Loop& loop, std::string path) {
-  auto work = [&disk = loop.disk(), logger = loop.logger("log"), path] {
-    return log::recover_directory(disk, logger, path);
-  };
-  co_return co_await runtime::in_pool(loop, std::move(work));
-}
-
 Task<> open_one(runtime::Loop& loop, LogDirectory* directory, runtime::Callback<BrokerEpoch> done) {
   if (directory->failure) co_return done(BrokerEpoch());
-  Result<log::RecoveredDirectory> recovered = co_await recover(loop, directory->path);
+  Result<log::RecoveredDirectory> recovered = co_await log::recover_directory(loop, directory->path);
   const Result<int64_t> measured =
       recovered ? directory->room->measure() : std::unexpected(recovered.error());
   if (!measured) {

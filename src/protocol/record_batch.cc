@@ -32,6 +32,23 @@ void put_field(ByteBuffer& out, std::optional<ByteSpan> bytes) {
   if (bytes) out.append(*bytes);
 }
 
+// All but the headers themselves, which take `headers_size` bytes.
+void put_record_start(ByteBuffer& out, const Record& record, int64_t base_timestamp_ms, int64_t offset_delta,
+                      size_t headers_size) {
+  const auto timestamp_delta =
+      static_cast<int64_t>(static_cast<uint64_t>(record.timestamp_ms) - base_timestamp_ms);
+  const size_t length = 1 + varint_size(timestamp_delta) + varint_size(offset_delta) +
+                        field_size(record.key) + field_size(record.value) + varint_size(record.header_count) +
+                        headers_size;
+  put_varint(out, static_cast<int64_t>(length));
+  *out.extend(1) = 0;
+  put_varint(out, timestamp_delta);
+  put_varint(out, offset_delta);
+  put_field(out, record.key);
+  put_field(out, record.value);
+  put_varint(out, record.header_count);
+}
+
 // Each call gives false if the bytes do not hold what it reads.
 struct Cursor {
   const uint8_t* next;
@@ -178,20 +195,11 @@ void BatchBuilder::add(int64_t timestamp_ms, std::optional<ByteSpan> key, std::o
                        std::span<const RecordHeader> headers) {
   if (empty()) base_timestamp_ms_ = max_timestamp_ms_ = timestamp_ms;
   max_timestamp_ms_ = std::max(max_timestamp_ms_, timestamp_ms);
-  const auto timestamp_delta = static_cast<int64_t>(static_cast<uint64_t>(timestamp_ms) - base_timestamp_ms_);
-
-  size_t length = 1 + varint_size(timestamp_delta) + varint_size(count_) + field_size(key) +
-                  field_size(value) + varint_size(std::ssize(headers));
+  size_t headers_size = 0;
   for (const RecordHeader& header : headers)
-    length += field_size(as_bytes(header.key)) + field_size(header.value);
-
-  put_varint(buffer_, static_cast<int64_t>(length));
-  *buffer_.extend(1) = 0;
-  put_varint(buffer_, timestamp_delta);
-  put_varint(buffer_, count_++);
-  put_field(buffer_, key);
-  put_field(buffer_, value);
-  put_varint(buffer_, std::ssize(headers));
+    headers_size += field_size(as_bytes(header.key)) + field_size(header.value);
+  const Record record{Offset(), timestamp_ms, key, value, static_cast<int32_t>(headers.size())};
+  put_record_start(buffer_, record, base_timestamp_ms_, count_++, headers_size);
   for (const RecordHeader& header : headers) {
     put_field(buffer_, as_bytes(header.key));
     put_field(buffer_, header.value);
@@ -232,6 +240,29 @@ Bytes BatchBuilder::finish(Compression codec, Compressor& compressor) {
   if (codec == Compression::none) return plain;
   const BatchView batch(plain.span());
   return recompress(batch, batch.body(), codec, compressor);
+}
+
+Bytes with_records(BatchView batch, std::span<const Record> records,
+                   std::optional<int64_t> delete_horizon_ms) {
+  ByteBuffer out(records.empty() ? BatchView::header_size : batch.size());
+  out.append(batch.bytes().first(BatchView::header_size));
+  const int64_t base_timestamp_ms =
+      delete_horizon_ms.value_or(records.empty() ? -1 : records.front().timestamp_ms);
+  int64_t max_timestamp_ms = records.empty() ? batch.max_timestamp_ms() : -1;
+  for (const Record& record : records) {
+    max_timestamp_ms = std::max(max_timestamp_ms, record.timestamp_ms);
+    put_record_start(out, record, base_timestamp_ms, record.offset - batch.base_offset(),
+                     record.encoded_headers.size());
+    out.append(record.encoded_headers);
+  }
+  const int attributes =
+      (batch.attributes() & ~(batch_layout::compression_bits | batch_layout::delete_horizon_bit)) |
+      (delete_horizon_ms ? batch_layout::delete_horizon_bit : 0);
+  store_big_endian(out.data() + batch_layout::attributes, static_cast<int16_t>(attributes));
+  store_big_endian(out.data() + batch_layout::base_timestamp, base_timestamp_ms);
+  store_big_endian(out.data() + batch_layout::max_timestamp, max_timestamp_ms);
+  store_big_endian(out.data() + batch_layout::record_count, static_cast<int32_t>(records.size()));
+  return seal(std::move(out));
 }
 
 Bytes recompress(BatchView batch, ByteSpan records, Compression codec, Compressor& compressor,

@@ -221,6 +221,11 @@ class BatchBuilder {
   bool control_ = false;
 };
 
+// A batch with the header of `batch` and these of its records, without compression. With a delete horizon,
+// that takes the place of the base timestamp (KIP-534).
+Bytes with_records(BatchView batch, std::span<const Record> records,
+                   std::optional<int64_t> delete_horizon_ms);
+
 // A batch with the header of `batch`, and with `records`, its body without compression, under `codec`.
 Bytes recompress(BatchView batch, ByteSpan records, Compression codec, Compressor& compressor,
                  std::optional<int32_t> level = {});

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "log/verification.h"
 #include "replication/fetch_shard.h"
 
 namespace skidway::replication {
@@ -18,15 +19,42 @@ constexpr int16_t first_version_with_topic_ids = 13;
 constexpr size_t most_partitions_in_session = 200'000;
 constexpr Duration longest_idle = 2min;
 
-// Reading a file that is not in the page cache would stall the loop that sends it.
-void reply_when_warm(runtime::Loop& loop, std::vector<runtime::FileSlice> cold, FetchResponse response,
-                     runtime::Callback<FetchResponse> reply) {
+// Records from far behind the tail, and their place in a response.
+struct ColdRead {
+  size_t topic = 0;
+  size_t partition = 0;
+  log::Records records;
+  ErrorCode damage_error = ErrorCode::none;
+  ReplicaSet* home = nullptr;
+  TopicPartition name;
+  bool damaged = false;
+};
+
+void report_damage(const ColdRead& read) {
+  read.home->loop().post([home = read.home, name = read.name, segment = read.records.first_offset] {
+    const Partition* partition = home->find(name.topic, name.partition);
+    if (partition != nullptr && !partition->stopped()) partition->log().suspect(segment);
+  });
+}
+
+// The pool checks what has lain on the disk, and so also keeps the loop that sends it from waiting for that.
+void reply_when_checked(runtime::Loop& loop, std::vector<ColdRead> cold, FetchResponse response,
+                        runtime::Callback<FetchResponse> reply) {
   if (cold.empty()) return reply(std::move(response));
-  loop.offload(
-      [cold = std::move(cold)] {
-        for (const runtime::FileSlice& slice : cold) slice.file->prefetch(slice.position, slice.size);
+  loop.compute(
+      [cold = std::move(cold)]() mutable {
+        for (ColdRead& read : cold) read.damaged = log::drop_damaged(read.records);
+        return std::move(cold);
       },
-      [response = std::move(response), reply = std::move(reply)]() mutable { reply(std::move(response)); });
+      [response = std::move(response), reply = std::move(reply)](std::vector<ColdRead> checked) mutable {
+        for (ColdRead& read : checked) {
+          FetchResponse::PartitionData& data = response.responses[read.topic].partitions[read.partition];
+          if (read.damaged) report_damage(read);
+          if (read.damaged && read.records.batches.empty()) data.error_code = read.damage_error;
+          data.records = std::move(read.records.batches);
+        }
+        reply(std::move(response));
+      });
 }
 
 }  // namespace
@@ -81,10 +109,10 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
     if (!reply_) return;
     const std::shared_ptr<Session> self = shared_from_this();
     timer_.cancel();
-    std::vector<runtime::FileSlice> cold;
-    FetchResponse response = build_response(choose_reads(cold));
+    std::vector<ColdRead> cold;
+    FetchResponse response = build_response(choose_reads(), cold);
     if (id == 0) owner_.passing_.erase(passing_number_);
-    reply_when_warm(loop_, std::move(cold), std::move(response), std::exchange(reply_, nullptr));
+    reply_when_checked(loop_, std::move(cold), std::move(response), std::exchange(reply_, nullptr));
   }
 
   size_t size() const { return entries_.size(); }
@@ -99,11 +127,20 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
  private:
   using Key = std::tuple<Uuid, int32_t, std::string>;
 
+  struct Marks {
+    static Marks of(const PartitionRead& read) {
+      return {read.high_watermark, read.log_start_offset, read.compacted_by_all};
+    }
+    bool operator==(const Marks&) const = default;
+
+    Offset high_watermark, log_start_offset, compacted_by_all{0};
+  };
+
   struct Entry {
     FetchPoll::Update wanted;
     std::optional<size_t> home;  // None while its topic id is unknown here.
-    // The high watermark and the log start: the newest that were offered, and the last that were sent.
-    std::pair<Offset, Offset> marks, sent_marks;
+                                 // The newest that were offered, and the last that were sent.
+    Marks marks, sent_marks;
   };
   struct Shard {
     runtime::Loop* loop = nullptr;
@@ -126,8 +163,9 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
         const auto [found, added] = entries_.try_emplace(number);
         FetchPoll::Update& wanted = found->second.wanted;
         if (added) wanted = {number, {topic.topic, partition.partition}, topic.topic_id};
-        wanted.position = {partition.fetch_offset, partition.current_leader_epoch,
-                           partition.last_fetched_epoch, partition.partition_max_bytes};
+        wanted.position = {partition.fetch_offset,       partition.current_leader_epoch,
+                           partition.last_fetched_epoch, partition.partition_max_bytes,
+                           partition.log_start_offset,   partition.compacted_offset};
         place(found->second, polls);
       }
     }
@@ -200,7 +238,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
       const auto entry = entries_.find(number);
       if (entry == entries_.end()) continue;
       const bool must_be_sent = read.needs_action() || !read.records.batches.empty();
-      if (!read.needs_action()) entry->second.marks = {read.high_watermark, read.log_start_offset};
+      if (!read.needs_action()) entry->second.marks = Marks::of(read);
       if (in_time && must_be_sent) {
         needs_action_ |= read.needs_action();
         shard.bytes += read.records.batches.size();
@@ -224,7 +262,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
 
   // What the response will say, by entry. Each shard has read up to the whole limit, so some records may not
   // fit.
-  Reads choose_reads(std::vector<runtime::FileSlice>& cold) {
+  Reads choose_reads() {
     const auto by_entry = [](const auto& read) { return read.first->wanted.entry; };
     Reads reads;
     for (size_t i = 0; i < shards_.size(); ++i) {
@@ -241,14 +279,12 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
           bytes + size <= max_bytes_ && std::cmp_less_equal(size, entry->wanted.position.max_bytes);
       if (bytes > 0 && !fits) read.records = {};
       bytes += read.records.batches.size();
-      for (const auto& part : read.records.batches.parts()) {
-        if (read.records.cold && part.in_file()) cold.push_back(part.slice);
-      }
     }
     for (const EntryId number : unplaced_)
       reads.emplace_back(&entries_.at(number), PartitionRead{ErrorCode::unknown_topic_id});
     const auto add_marks = [&](Entry& entry) {
-      reads.emplace_back(&entry, PartitionRead{ErrorCode::none, entry.marks.first, entry.marks.second});
+      reads.emplace_back(&entry, PartitionRead{ErrorCode::none, entry.marks.high_watermark,
+                                               entry.marks.log_start_offset, entry.marks.compacted_by_all});
     };
     if (full_) {
       for (auto& [number, entry] : entries_) add_marks(entry);
@@ -262,7 +298,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
     return reads;
   }
 
-  FetchResponse build_response(Reads reads) const {
+  FetchResponse build_response(Reads reads, std::vector<ColdRead>& cold) const {
     FetchResponse response{.session_id = id};
     for (auto& [entry, read] : reads) {
       const FetchPoll::Update& wanted = entry->wanted;
@@ -270,7 +306,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
           response.responses.back().topic != wanted.name.topic) {
         response.responses.push_back({wanted.name.topic, wanted.topic_id});
       }
-      entry->sent_marks = {read.high_watermark, read.log_start_offset};
+      entry->sent_marks = Marks::of(read);
       auto& data = response.responses.back().partitions.emplace_back();
       data.partition_index = wanted.name.partition;
       data.error_code = read.error;
@@ -278,7 +314,13 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
       data.log_start_offset = read.log_start_offset;
       if (read.diverging) data.diverging_epoch = {read.diverging->epoch, read.diverging->end_offset};
       if (!read_committed_) data.aborted_transactions.reset();
-      data.records = std::move(read.records.batches);
+      data.compacted_by_all = read.compacted_by_all;
+      if (read.records.cold && !read.records.batches.empty()) {
+        cold.push_back({response.responses.size() - 1, response.responses.back().partitions.size() - 1,
+                        std::move(read.records), read.damage_error, owner_.all_[*entry->home], wanted.name});
+      } else {
+        data.records = std::move(read.records.batches);
+      }
     }
     return response;
   }

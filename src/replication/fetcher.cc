@@ -25,7 +25,10 @@ struct Fetcher::Followed final : PartitionWatcher {
   }
   ~Followed() override { partition->unwatch(*this); }
 
-  void on_change(Change /*change*/) override { fetcher.fetch_soon(); }
+  void on_change(Change change) override {
+    if (change == Change::marks && requested.known()) fetcher.moved_.insert(key());
+    fetcher.fetch_soon();
+  }
   Key key() const { return {partition->topic_id(), partition->name().partition}; }
 
   Fetcher& fetcher;
@@ -158,8 +161,11 @@ FetchRequest Fetcher::build_request(Duration longest_wait) {
         .current_leader_epoch = followed.partition->leader_epoch(),
         .fetch_offset = log.end_offset(),
         .last_fetched_epoch = followed.partition->last_record_epoch(),
-        .log_start_offset = log.start_offset(),
+        .log_start_offset = log.durable_start_offset(),
         .partition_max_bytes = settings_.replica_fetch_max_bytes,
+        .compacted_offset = followed.partition->settings().cleanup_compact
+                                ? followed.partition->compacted_offset()
+                                : Offset(0),
     });
   }
   for (const auto& [topic_id, partition] : std::exchange(forgotten_, {})) {
@@ -218,6 +224,7 @@ void Fetcher::take(Followed& followed, const FetchResponse::PartitionData& data)
                appended.error().message);
     return rest(followed);
   }
+  partition.follow_marks(data.log_start_offset, data.compacted_by_all);
   followed.backoff = 0s;
   if (partition.log().end_offset() != followed.requested) moved_.insert(followed.key());
 }

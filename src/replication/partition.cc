@@ -15,6 +15,7 @@ Partition::Partition(runtime::Loop& loop, PartitionHost& host, NodeId self, log:
       high_watermark_(std::clamp(high_watermark, log.start_offset(), log.end_offset())),
       expiry_(loop) {
   log.set_listener([this] { on_log_progress(); });
+  log.set_suspicion_listener([this](Offset segment) { host_.suspect(shared_from_this(), segment); });
 }
 
 void Partition::configure(std::shared_ptr<const config::TopicSettings> settings) {
@@ -27,7 +28,10 @@ void Partition::assign(Assignment assignment) {
   const bool new_epoch = assignment.leader_epoch != assignment_.leader_epoch || !is_leader();
   if (new_epoch || assignment.partition_epoch > assignment_.partition_epoch) proposed_isr_.reset();
   assignment_ = std::move(assignment);
-  if (new_epoch) followers_.clear();
+  if (new_epoch) {
+    followers_.clear();
+    compacted_by_all_ = Offset(0);
+  }
   if (is_leader() && new_epoch) lead();
   notify(Change::assignment);
   if (!is_leader()) {
@@ -36,12 +40,11 @@ void Partition::assign(Assignment assignment) {
   }
   track_followers();
   if (assignment_.leader_recovering) propose(assignment_.isr);
+  release_deletions();
   advance_high_watermark();
 }
 
-LeaderEpoch Partition::last_record_epoch() const {
-  return log_->end_offset() > log_->start_offset() ? log_->epoch_of(log_->end_offset() - 1) : LeaderEpoch();
-}
+LeaderEpoch Partition::last_record_epoch() const { return log_->epoch_of(log_->end_offset() - 1); }
 
 void Partition::lead() {
   epoch_start_offset_ = log_->end_offset();
@@ -50,6 +53,7 @@ void Partition::lead() {
 
 void Partition::stop() {
   log_->set_listener([] {});
+  log_->set_suspicion_listener([](Offset /*segment*/) {});
   log_ = nullptr;
   assignment_.leader = NodeId();
   followers_.clear();
@@ -75,6 +79,10 @@ void Partition::on_log_progress() {
   if (log_->failure()) return fail_waiters(ErrorCode::kafka_storage_error);
   disk_progress_at_ = loop_.now();
   notify(Change::durable);
+  if (std::exchange(told_marks_, log_->marks()) != log_->marks()) {
+    notify(Change::marks);
+    release_deletions();
+  }
   release(awaiting_write_, log_->written_offset(), ErrorCode::none);
   if (is_leader()) advance_high_watermark();
 }
@@ -146,12 +154,13 @@ void Partition::fail_waiters(ErrorCode error) {
   expiry_.cancel();
   release(awaiting_write_, Offset(INT64_MAX), error);
   release(awaiting_commit_, Offset(INT64_MAX), error);
+  release(awaiting_deletion_, Offset(INT64_MAX), error);
 }
 
 void Partition::expire_waiters() {
   Queue<Waiter> expired;
   Instant next = Instant::max();
-  for (Queue<Waiter>* queue : {&awaiting_write_, &awaiting_commit_}) {
+  for (Queue<Waiter>* queue : {&awaiting_write_, &awaiting_commit_, &awaiting_deletion_}) {
     for (Waiter& waiter : std::exchange(*queue, {})) {
       const bool due = waiter.deadline <= loop_.now();
       if (!due) next = std::min(next, waiter.deadline);
@@ -186,6 +195,7 @@ PartitionRead Partition::check_position(Reader reader, const FetchPosition& posi
     }
   }
   PartitionRead checked{ErrorCode::none, high_watermark_, log_->start_offset()};
+  if (settings_->cleanup_compact && reader.is_follower()) checked.compacted_by_all = compacted_by_all();
   if (position.offset < log_->start_offset()) return {ErrorCode::offset_out_of_range};
   if (position.last_fetched_epoch.known()) {
     const log::EpochEnd end = log_->end_of_epoch(position.last_fetched_epoch);
@@ -208,10 +218,12 @@ PartitionRead Partition::read(Reader reader, const FetchPosition& position, size
   result.more = position.offset < limit;
   if (!result.more || (max_bytes == 0 && !at_least_one)) return result;
   Result<log::Records> records = log_->read(position.offset, max_bytes, limit, at_least_one);
+  // With another copy to repair it from, the reader only has to try again.
+  if (assignment_.replicas.size() > 1) result.damage_error = ErrorCode::kafka_storage_error;
   if (!records) {
+    if (records.error().kind == Failure::corrupt) return {result.damage_error};
     loop_.logger("replication").error("Cannot read {}: {}", name_, records.error().message);
-    return {records.error().kind == Failure::corrupt ? ErrorCode::corrupt_message
-                                                     : ErrorCode::kafka_storage_error};
+    return {ErrorCode::kafka_storage_error};
   }
   result.records = std::move(*records);
   return result;

@@ -51,6 +51,9 @@ struct FetchPosition {
   LeaderEpoch current_leader_epoch;
   LeaderEpoch last_fetched_epoch;
   int32_t max_bytes = 0;
+  // Those of a follower.
+  Offset log_start_offset{0};
+  Offset compacted_offset{0};
 };
 
 struct PartitionRead {
@@ -60,12 +63,15 @@ struct PartitionRead {
   ErrorCode error = ErrorCode::none;
   Offset high_watermark;
   Offset log_start_offset;
+  Offset compacted_by_all{0};
   std::optional<log::EpochEnd> diverging;
   log::Records records;
+  // For the reader, should they turn out to be damaged.
+  ErrorCode damage_error = ErrorCode::corrupt_message;
   bool more = false;  // The reader's position is short of what it may read.
 };
 
-enum class Change : uint8_t { appended, durable, committed, assignment };
+enum class Change : uint8_t { appended, durable, committed, assignment, marks };
 
 // It must not watch, unwatch or append from within the call.
 class PartitionWatcher {
@@ -83,6 +89,9 @@ class PartitionHost {
   // The broker's current epoch if it may join an ISR: registered, unfenced and not shutting down.
   virtual BrokerEpoch eligible_epoch(NodeId broker) const = 0;
   virtual BrokerEpoch registered_epoch(NodeId broker) const = 0;
+  virtual bool is_kafka(NodeId /*broker*/) const { return false; }
+  // The segment that starts there may be damaged.
+  virtual void suspect(std::shared_ptr<Partition> /*partition*/, Offset /*segment*/) {}
   virtual void propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) = 0;
   // Call `check_lag` from time to time, until it returns false.
   virtual void watch_lag(std::shared_ptr<Partition> partition) = 0;
@@ -106,7 +115,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // It has left this broker. It then leads nothing, and has no log.
   bool stopped() const { return log_ == nullptr; }
   log::Log& log() const { return *log_; }
-  // Unknown for an empty log. An epoch in which nothing was written does not count.
+  // Unknown for a log that has held no record. An epoch in which nothing was written does not count.
   LeaderEpoch last_record_epoch() const;
   Offset high_watermark() const { return high_watermark_; }
   // The log's end when this leader's epoch began. Once the high watermark is there, it covers all that any
@@ -128,6 +137,15 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // wait. Appends that succeed with the same `acks` are answered in the order of their offsets.
   void append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done);
 
+  // Answered once no replica that may lead can bring the records back; `log_start_offset` is then where they
+  // all start at the least. An unknown offset stands for the high watermark.
+  void delete_records(Offset below, Duration timeout, runtime::Callback<AppendOutcome> done);
+  // In any role, and no further than the high watermark.
+  void raise_start(Offset offset);
+  // How far this replica has compacted; nothing counts that lies before its start.
+  Offset compacted_offset() const { return std::max(log_->marks().compacted, log_->durable_start_offset()); }
+  // How far every replica is known to have. Kafka's do not say, and are left to the tombstones' time.
+  Offset compacted_by_all() const;
   // Gives `error` back, for an append that the producer will send again.
   ErrorCode refuse_for_now(ErrorCode error);
 
@@ -148,6 +166,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
 
   // As a follower.
   Result<> append_from_leader(const Bytes& batches, Offset leader_high_watermark);
+  void follow_marks(Offset leader_start, Offset compacted_by_all);
   void truncate_to(Offset offset);
   void start_anew_at(Offset offset);
 
@@ -159,6 +178,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
     Instant caught_up_at;
     Instant fetched_at;
     Offset leader_end_when_fetched;
+    Offset start_offset{0};
+    Offset compacted_offset{0};
   };
   struct Waiter {
     AppendOutcome outcome;
@@ -169,6 +190,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void lead();
   ErrorCode explain(ErrorCode error);
   void on_log_progress();
+  void release_deletions();
   void notify(Change change);
   void await_disk(Offset previous_end);
   PartitionRead check_position(Reader reader, const FetchPosition& position) const;
@@ -209,7 +231,10 @@ class Partition : public std::enable_shared_from_this<Partition> {
   Instant next_proposal_;
   bool lag_watched_ = false;
 
-  Queue<Waiter> awaiting_write_, awaiting_commit_;
+  Queue<Waiter> awaiting_write_, awaiting_commit_, awaiting_deletion_;
+  log::Marks told_marks_;
+  // What the leader of this epoch has said.
+  Offset compacted_by_all_{0};
   bool write_check_due_ = false;
   ErrorCode last_refusal_ = ErrorCode::none;
   Instant refused_at_;

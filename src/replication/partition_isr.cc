@@ -73,6 +73,10 @@ void Partition::note_fetch(Reader reader, const FetchPosition& position) {
   follower.end_offset = position.offset;
   follower.fetched_at = loop_.now();
   follower.leader_end_when_fetched = log_->end_offset();
+  if (std::exchange(follower.start_offset, position.log_start_offset) != position.log_start_offset)
+    release_deletions();
+  if (std::exchange(follower.compacted_offset, position.compacted_offset) != position.compacted_offset)
+    notify(Change::marks);
 
   const bool has_all_committed = position.offset >= std::max(high_watermark_, epoch_start_offset_);
   if (!in_isr(follower.id) && has_all_committed && eligible(follower)) {

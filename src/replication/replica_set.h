@@ -93,6 +93,11 @@ class ReplicaSet final : PartitionHost {
   // `removed` gets the name and id of each deleted topic, on every loop.
   void watch_topic_removal(runtime::Callback<const std::string&, Uuid> removed);
 
+  // `suspected` gets each segment that may be damaged.
+  void watch_damage(runtime::Callback<std::shared_ptr<Partition>, Offset> suspected) {
+    damage_watcher_ = std::move(suspected);
+  }
+
   // Whether the controller has lately answered this broker.
   void set_in_contact(bool in_contact) { in_contact_ = in_contact; }
 
@@ -134,6 +139,12 @@ class ReplicaSet final : PartitionHost {
   BrokerEpoch eligible_epoch(NodeId broker) const override;
   BrokerEpoch registered_epoch(NodeId broker) const override;
   void propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) override;
+  bool is_kafka(NodeId broker) const override {
+    return image_->broker(broker) != nullptr && !image_->broker(broker)->is_skidway();
+  }
+  void suspect(std::shared_ptr<Partition> partition, Offset segment) override {
+    if (damage_watcher_) damage_watcher_(std::move(partition), segment);
+  }
   void watch_lag(std::shared_ptr<Partition> partition) override;
   void watch_disk(std::shared_ptr<Partition> partition) override { writing_.push_back(std::move(partition)); }
   std::optional<Instant> followers_needed_since() const override;
@@ -179,6 +190,7 @@ class ReplicaSet final : PartitionHost {
   runtime::Timer lag_timer_;
   std::multimap<std::string, runtime::Callback<const std::shared_ptr<Partition>&>> leadership_watchers_;
   std::vector<runtime::Callback<const std::string&, Uuid>> removal_watchers_;
+  runtime::Callback<std::shared_ptr<Partition>, Offset> damage_watcher_;
 };
 
 }  // namespace skidway::replication

@@ -54,6 +54,7 @@ class File {
 
 enum class OpenMode : uint8_t {
   read,     // It must exist.
+  update,   // Read and write; it must exist.
   write,    // Read and write; created if missing.
   replace,  // Read and write; created, or emptied.
 };

@@ -35,7 +35,18 @@ bool version_may_ask(int64_t timestamp, int16_t version) {
 }
 
 struct Query {
-  ErrorCode operator()(Partition& partition, Answer& answer) const {
+  // A search by time needs the largest timestamp of every segment, which the pool reads.
+  void operator()(Partition& partition, Answer answer, runtime::Callback<Answer> done) const {
+    auto finish = [query = *this, asked = partition.shared_from_this(), answer = std::move(answer),
+                   done = std::move(done)]() mutable {
+      answer.error_code = query.fill_in(*asked, answer);
+      done(std::move(answer));
+    };
+    const bool by_time = timestamp >= 0 || timestamp == largest_timestamp;
+    by_time && !partition.stopped() ? partition.log().survey(std::move(finish)) : finish();
+  }
+
+  ErrorCode fill_in(Partition& partition, Answer& answer) const {
     const ErrorCode error =
         partition.check_leader(current_leader_epoch, asker == replication::Reader::debugging);
     if (error != ErrorCode::none) return error;
@@ -99,7 +110,7 @@ void handle(Broker& broker, Exchange<ListOffsetsRequest> exchange) {
       if (of_topic[index] > 1) continue;
       const Query query{request.replica_id, partition.current_leader_epoch, partition.timestamp,
                         gathering->exchange.version()};
-      query_partition(broker, gathering, topic.name, index, &answers.back(), query);
+      ask_partition(broker, gathering, topic.name, index, &answers.back(), query);
     }
   }
   gathering->arrived();

@@ -230,7 +230,7 @@ Result<std::shared_ptr<runtime::File>> SimDisk::open(const std::string& path, ru
   SKIDWAY_TRY(check_readable(path));
   std::shared_ptr<Inode> inode = find(path);
   if (!inode) {
-    if (mode == runtime::OpenMode::read) return missing(path);
+    if (mode < runtime::OpenMode::write) return missing(path);
     const auto [parent, name] = SKIDWAY_TRY(parent_for_change(path));
     inode = std::make_shared<Inode>();
     touch(*inode);

@@ -52,7 +52,7 @@ struct Node {
 
   Result<> start() {
     loop = &machine.add_loop();
-    recovered = SKIDWAY_TRY(recover_directory(disk, loop->logger("log"), path));
+    recovered = SKIDWAY_TRY(world.finish(recover_directory(*loop, path)));
     directory = std::make_unique<Directory>(*loop, path, static_cast<int>(world.random().below(3)), limits);
     for (const RecoveredLog& log : recovered.logs) {
       partitions.insert(log.partition.partition);
