@@ -130,6 +130,24 @@ BUGS = (
         "if (original.known() && failure_)",
     ),
     Bug(
+        "tombstones-go-by-time-alone",
+        "replication/partition_marks.cc",
+        "Offset least = compacted_offset();",
+        "Offset least = compacted_offset(); if (least.known()) return least;",
+    ),
+    Bug(
+        "journal-restores-removed-segments",
+        "log/log_archive.cc",
+        "if (!ever_journalled_) return archive_below(bound);",
+        "if (bound.known()) return archive_below(bound);",
+    ),
+    Bug(
+        "compacted-segment-not-synced",
+        "log/rewrite.cc",
+        "SKIDWAY_TRY(SKIDWAY_TRY(segment_.file())->sync());",
+        "",
+    ),
+    Bug(
         "commit-answered-at-once",
         "coordinator/shard.cc",
         "replication::Acks::all",

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "sim/accounts.h"
 #include "sim/nemesis.h"
 #include "sim/seeds.h"
 #include "sim/workload.h"
@@ -13,13 +14,17 @@ namespace {
 
 constexpr Duration shortest_run = 60s;
 constexpr int fewest_faults = 10;
+// Past every time that a clock which had jumped may have given a tombstone.
+constexpr Duration clocks_ahead = 10min;
 
 // Rare branches, by what they log. A run of seeds that never reaches one proves nothing about it.
 constexpr std::string_view probes[] = {
+    "Compacted accounts",
     "Cut the metadata log",
     "Cutting the unfinished end",
     "Loaded the leader's snapshot",
     "Resigned as leader",
+    "Retention removes",
     "did not commit",
     "drops its uncommitted records",
     "finished no write",
@@ -30,6 +35,7 @@ constexpr std::string_view probes[] = {
     "its process has ended",
     "may have lost records since",
     "no longer has directory",
+    "starts anew at offset",
     "will not vote until",
 };
 
@@ -38,7 +44,7 @@ void check_logs(const World& world) {
   constexpr std::string_view leading = "Leading the quorum in epoch ";
   std::set<std::string_view> epochs;
   for (const std::string_view line : world.log_lines()) {
-    EXPECT_FALSE(line.contains("loses committed records")) << line;
+    EXPECT_FALSE(line.contains("loses committed records") || line.contains("is damaged")) << line;
     const size_t at = line.find(leading);
     EXPECT_TRUE(at == std::string_view::npos || epochs.insert(line.substr(at)).second) << "twice: " << line;
   }
@@ -54,8 +60,11 @@ void run_under_faults(World& world) {
   layout.settings["log.dir.failure.timeout.ms"] = "3000";
   layout.settings["leader.imbalance.check.interval.seconds"] = "3";
   layout.two_directories = random.one_in(3);
+  for (const auto& [key, value] : Accounts::node_settings()) layout.settings[key] = value;
   Cluster cluster(world, layout);
   Workload workload(world, cluster.broker_endpoints(), 3);
+  std::optional<Accounts> accounts;
+  if (random.one_in(2)) accounts.emplace(world, cluster.broker_endpoints());
   ASSERT_TRUE(workload.makes_progress(1));
 
   Nemesis nemesis(world, cluster, syncs);
@@ -67,9 +76,13 @@ void run_under_faults(World& world) {
     world.run_for(random.between(0ms, random.one_in(3) ? 3s : 100ms));
   }
   nemesis.relent(1);
+  for (int node = 0; node < cluster.size(); ++node) cluster.machine(node).clock_error = clocks_ahead;
   cluster.keep_running();
   ASSERT_TRUE(workload.makes_progress(5));
   EXPECT_TRUE(workload.finish());
+  if (accounts) {
+    EXPECT_TRUE(accounts->finish());
+  }
   check_logs(world);
 }
 

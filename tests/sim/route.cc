@@ -10,9 +10,18 @@ void Route::fix_on(NodeId broker) {
   fixed_ = true;
 }
 
-runtime::Task<Route::TopicMetadata> Route::describe_payments() {
-  const protocol::MetadataRequest request{.topics = {{{.name = payments_topic}}},
-                                          .allow_auto_topic_creation = false};
+runtime::Task<> Route::create(protocol::CreateTopicsRequest request) {
+  using protocol::ErrorCode;
+  while (true) {
+    const auto response = co_await ask_around(request);
+    const ErrorCode error = response ? response->topics.at(0).error_code : ErrorCode::network_exception;
+    if (error == ErrorCode::none || error == ErrorCode::topic_already_exists) co_return;
+    co_await runtime::sleep(loop_, backoff);
+  }
+}
+
+runtime::Task<Route::TopicMetadata> Route::describe() {
+  const protocol::MetadataRequest request{.topics = {{{.name = topic_}}}, .allow_auto_topic_creation = false};
   while (true) {
     auto response = co_await ask_around(request);
     if (response && response->topics.at(0).error_code == protocol::ErrorCode::none)
@@ -25,7 +34,7 @@ runtime::Task<> Route::find() {
   const protocol::FindCoordinatorRequest request{.coordinator_keys = {ledger_group}};
   while (!broker.known()) {
     if (partition_) {
-      const TopicMetadata metadata = co_await describe_payments();
+      const TopicMetadata metadata = co_await describe();
       broker = metadata.partitions.at(*partition_).leader_id;
     } else if (const auto response = co_await ask_around(request)) {
       broker = response->coordinators.at(0).node_id;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "protocol/messages/create_topics_request.h"
 #include "protocol/messages/metadata_response.h"
 #include "rpc/client.h"
 
@@ -19,8 +20,9 @@ class Route {
   using TopicMetadata = protocol::MetadataResponse::MetadataResponseTopic;
 
   // Without a partition, it leads to the group's coordinator.
-  Route(runtime::Loop& loop, const std::vector<Endpoint>& brokers, std::optional<int32_t> partition = {})
-      : loop_(loop), brokers_(brokers), partition_(partition) {}
+  Route(runtime::Loop& loop, const std::vector<Endpoint>& brokers, std::optional<int32_t> partition = {},
+        const char* topic = payments_topic)
+      : loop_(loop), brokers_(brokers), partition_(partition), topic_(topic) {}
 
   // From now on it leads there, whatever the answers.
   void fix_on(NodeId broker);
@@ -45,7 +47,9 @@ class Route {
     co_return co_await client_->call(std::move(request), timeout);
   }
 
-  runtime::Task<TopicMetadata> describe_payments();
+  // Asks until the topic exists.
+  runtime::Task<> create(protocol::CreateTopicsRequest request);
+  runtime::Task<TopicMetadata> describe();
 
  private:
   static constexpr Duration timeout = 2s;
@@ -58,6 +62,7 @@ class Route {
   runtime::Loop& loop_;
   const std::vector<Endpoint>& brokers_;
   std::optional<int32_t> partition_;
+  const char* topic_;
   std::unique_ptr<rpc::Client> client_;
   bool fixed_ = false;
 };

@@ -45,7 +45,7 @@ Task<> Workload::begin() {
   const auto partitions = static_cast<int32_t>(histories_.size());
   co_await create_topic(payments_topic, partitions);
   Route route(loop_, brokers_);
-  const Route::TopicMetadata metadata = co_await route.describe_payments();
+  const Route::TopicMetadata metadata = co_await route.describe();
   topic_id_ = metadata.topic_id;
   for (int32_t partition = 0; partition < partitions; ++partition) {
     clients_.spawn(produce(partition));
@@ -60,12 +60,7 @@ Task<> Workload::create_topic(std::string name, int32_t partitions) {
   protocol::CreateTopicsRequest request;
   request.topics = {{name, partitions, static_cast<int16_t>(std::min<size_t>(3, brokers_.size()))}};
   Route route(loop_, brokers_);
-  while (true) {
-    const auto response = co_await route.ask_around(request);
-    const ErrorCode error = response ? response->topics.at(0).error_code : ErrorCode::network_exception;
-    if (error == ErrorCode::none || error == ErrorCode::topic_already_exists) break;
-    co_await pause(200ms);
-  }
+  co_await route.create(request);
   topics_[name] = true;
 }
 
@@ -219,7 +214,7 @@ Task<> Workload::check_topics() {
   };
   const protocol::MetadataRequest request{.topics = std::nullopt};
   Route any(loop_, brokers_);
-  const Route::TopicMetadata payments = co_await any.describe_payments();
+  const Route::TopicMetadata payments = co_await any.describe();
   for (const NodeId broker : payments.partitions.at(0).replica_nodes) {
     Route route(loop_, brokers_);
     route.fix_on(broker);
@@ -229,7 +224,7 @@ Task<> Workload::check_topics() {
 
 Task<> Workload::check_replicas() {
   Route any(loop_, brokers_);
-  const Route::TopicMetadata metadata = co_await any.describe_payments();
+  const Route::TopicMetadata metadata = co_await any.describe();
   for (const auto& partition : metadata.partitions) {
     const int32_t index = partition.partition_index;
     const Offset end = histories_[index].labels.rbegin()->first + 1;
