@@ -3,8 +3,10 @@
 import struct
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from crc32c import crc32c
+from kafka import codec
 from kafka.record import MemoryRecords
 
 CODECS = {"gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
@@ -24,16 +26,22 @@ def varint(number: int) -> bytes:
     return bytes([*encoded, rest])
 
 
-def record(offset_delta: int, timestamp_delta: int, value: bytes) -> bytes:
-    attributes, null_key, no_headers = b"\0", varint(-1), varint(0)
-    body = attributes + varint(timestamp_delta) + varint(offset_delta) + null_key
-    body += varint(len(value)) + value + no_headers
+def sized(data: bytes | None) -> bytes:
+    return varint(-1) if data is None else varint(len(data)) + data
+
+
+def record(offset_delta: int, timestamp_delta: int, value: bytes | None, key: bytes | None = None) -> bytes:
+    attributes, no_headers = b"\0", varint(0)
+    body = (
+        attributes + varint(timestamp_delta) + varint(offset_delta) + sized(key) + sized(value) + no_headers
+    )
     return varint(len(body)) + body
 
 
 def batch(
-    values: Sequence[bytes],
+    values: Sequence[bytes | None],
     *,
+    keys: Sequence[bytes] | None = None,
     timestamps: Sequence[int] | None = None,
     producer: tuple[int, int, int] = (-1, -1, -1),
     attributes: int = 0,
@@ -45,11 +53,18 @@ def batch(
     """`producer` is id, epoch and sequence. `transform` compresses or damages the records before the CRC."""
     times = timestamps or [now_ms()] * len(values)
     count = len(values) if count is None else count
-    records = b"".join(record(i, times[i] - times[0], value) for i, value in enumerate(values))
+    records = b"".join(
+        record(i, times[i] - times[0], value, keys[i] if keys else None) for i, value in enumerate(values)
+    )
     checked = struct.pack(">hiqqqhii", attributes, count - 1, times[0], max(times), *producer, count)
     checked += transform(records)
     after_length = struct.pack(">ibI", -1, magic, crc32c(checked)) + checked
     return struct.pack(">qi", base_offset, len(after_length)) + after_length
+
+
+def compressed(name: str) -> dict[str, Any]:
+    """The options of `batch` for one of `CODECS`."""
+    return {"attributes": CODECS[name], "transform": getattr(codec, f"{name}_encode")}
 
 
 def values(records: bytes) -> list[bytes]:

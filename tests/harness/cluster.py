@@ -205,6 +205,10 @@ class Cluster:
         self.wait_until_served(name)
         return name
 
+    def delete_topic(self, name: str) -> None:
+        (answer,) = self.ask(requests.delete_topic(name)).responses
+        assert answer.error_code == Code.NONE, f"deleting {name}: {answer}"
+
     def wait_until_served(self, topic: str) -> None:
         """Until the running brokers agree on the topic's leaders, and each leader answers as one."""
 

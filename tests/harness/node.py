@@ -72,6 +72,10 @@ class Node:
         path = self.folder / "node.log"
         return path.read_text(errors="replace") if path.exists() else ""
 
+    def bytes_read(self) -> int:
+        """By its system calls since it started, from the page cache or not."""
+        return int(Path(f"/proc/{self.pid}/io").read_text().split()[1])
+
     def stored_cluster_id(self) -> str | None:
         path = self.data / "meta.properties"
         found = re.search(r"^cluster\.id=(\S+)", path.read_text(), re.MULTILINE) if path.exists() else None

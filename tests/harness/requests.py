@@ -5,6 +5,7 @@ from typing import Any
 
 from kafka.protocol.admin import (
     CreateTopicsRequest,
+    DeleteRecordsRequest,
     DeleteTopicsRequest,
     DescribeLogDirsRequest,
     DescribeQuorumRequest,
@@ -57,6 +58,13 @@ def describe_log_dirs(topics: Mapping[str, Sequence[int]] | None = None, version
         None if topics is None else [topic_type(topic=name, partitions=list(topics[name])) for name in topics]
     )
     return DescribeLogDirsRequest(version=version, topics=named)
+
+
+def delete_records(topic: str, partition: int, before: int) -> Any:
+    topic_type = DeleteRecordsRequest.DeleteRecordsTopic
+    wanted = topic_type.DeleteRecordsPartition(partition_index=partition, offset=before)
+    topics = [topic_type(name=topic, partitions=[wanted])]
+    return DeleteRecordsRequest(version=2, topics=topics, timeout_ms=TIMEOUT_MS)
 
 
 def describe_quorum() -> Any:

@@ -31,6 +31,7 @@ class Code(enum.IntEnum):
     INVALID_CONFIG = 40
     NOT_CONTROLLER = 41
     INVALID_REQUEST = 42
+    POLICY_VIOLATION = 44
     OUT_OF_ORDER_SEQUENCE_NUMBER = 45
     INVALID_PRODUCER_EPOCH = 47
     FENCED_LEADER_EPOCH = 74
@@ -107,6 +108,9 @@ class Connection:
 
     def list_offsets(self, topic: str, timestamp: int) -> Any:
         return self.call(requests.list_offsets(topic, 0, timestamp)).topics[0].partitions[0]
+
+    def delete_records(self, topic: str, before: int) -> Any:
+        return self.call(requests.delete_records(topic, 0, before)).topics[0].partitions[0]
 
     def append(self, topic: str, *values: bytes) -> int:
         """Writes one batch with acks=all, which must succeed, and returns its offset."""
