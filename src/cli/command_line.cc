@@ -44,6 +44,7 @@ class CommandLine {
     add_topic();
     add_produce();
     add_consume();
+    add_log();
     // Last, since commands inherit it.
     app_.footer("To begin, run `skidway dev`. Every command explains itself with --help.");
   }
@@ -63,7 +64,7 @@ class CommandLine {
 
  private:
   int report(const Error& error, ExitStatus status) const {
-    print_error(error.message, tool_.json || dev_.json || format_.json);
+    print_error(error.message, tool_.json || dev_.json || format_.json || log_.json);
     return status;
   }
   int status_of(const Result<>& result) const { return result ? done : report(result.error(), failed); }
@@ -204,12 +205,36 @@ class CommandLine {
                     "Print the key and this text before the value");
   }
 
+  void add_log() {
+    CLI::App& log = *app_.add_subcommand("log", "Show, check and recover a node's files, without the node");
+    log.require_subcommand(1);
+    const auto add = [&](const char* name, const char* purpose, Result<> (*command)(const LogOptions&)) {
+      CLI::App* added =
+          &add_command(log, name, purpose, [this, command] { return status_of(command(log_)); });
+      added->add_option("path", log_.path, "A log directory, a partition's folder or one file")
+          ->required()
+          ->check(not_empty());
+      added->add_flag("--json", log_.json, "Print JSON");
+      return added;
+    };
+    CLI::App* dump = add("dump", "Print batches and records, with Kafka's own decoded", dump_logs);
+    dump->add_flag("--no-records", log_.no_records, "Print only the batches");
+    CLI::Option* metadata = dump->add_flag("--cluster-metadata-decoder", log_.metadata_decoder,
+                                           "Decode as the metadata log, whatever the folder's name");
+    dump->add_flag("--offsets-decoder", log_.offsets_decoder,
+                   "Decode as __consumer_offsets, whatever the folder's name")
+        ->excludes(metadata);
+    add("verify", "Check batches and indexes, and change nothing", verify_logs);
+    add("recover", "After a crash, leave the whole log directory as a clean stop would", recover_logs);
+  }
+
   CLI::App app_{"A broker that speaks Kafka's protocol and keeps Kafka's files.", "skidway"};
   std::function<int()> chosen_;
   std::string servers_ = "localhost:9092";
   ServeOptions serve_;
   DevOptions dev_;
   FormatOptions format_;
+  LogOptions log_;
   ToolOptions tool_;
   TopicOptions topic_;
   ProduceOptions produce_;

@@ -27,6 +27,17 @@ struct FormatOptions {
 };
 Result<> format_storage(const FormatOptions& options);
 
+struct LogOptions {
+  std::string path;
+  bool no_records = false;
+  bool metadata_decoder = false;
+  bool offsets_decoder = false;
+  bool json = false;
+};
+Result<> dump_logs(const LogOptions& options);
+Result<> verify_logs(const LogOptions& options);
+Result<> recover_logs(const LogOptions& options);
+
 struct DevOptions {
   int nodes = 3;
   int port = 9092;

@@ -3,6 +3,7 @@
 
 #include "cli/brokers.h"
 #include "cli/output.h"
+#include "cli/record_json.h"
 #include "protocol/messages/fetch_request.h"
 #include "protocol/messages/fetch_response.h"
 #include "protocol/messages/list_offsets_request.h"
@@ -22,21 +23,10 @@ constexpr Duration metadata_age = 5s;
 // A change of leader passes without a word; longer trouble is reported.
 constexpr Duration quiet_trouble = 3s;
 
-Json text_or_null(std::optional<ByteSpan> bytes) { return bytes ? Json(as_text(*bytes)) : Json(); }
-
 std::string as_json(const std::string& topic, int32_t partition, const protocol::Record& record) {
-  Json headers = Json::array();
-  for (const protocol::RecordHeader& header : record.headers()) {
-    headers.push_back(Json::object({{"key", header.key}, {"value", text_or_null(header.value)}}));
-  }
-  return Json::object({{"topic", topic},
-                       {"partition", partition},
-                       {"offset", record.offset.value},
-                       {"timestamp", record.timestamp_ms},
-                       {"key", text_or_null(record.key)},
-                       {"value", text_or_null(record.value)},
-                       {"headers", headers}})
-      .line();
+  Json json = Json::object({{"topic", topic}, {"partition", partition}});
+  add_record(json, record);
+  return json.line();
 }
 
 // Reads without a group. One task for each broker fetches the partitions that it leads, and one more keeps

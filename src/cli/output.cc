@@ -9,8 +9,15 @@
 #include "base/logger.h"
 
 namespace skidway::cli {
+namespace {
 
 using Value = nlohmann::ordered_json;
+
+std::string text_of(const Value& value) {
+  return value.dump(-1, ' ', false, Value::error_handler_t::replace);
+}
+
+}  // namespace
 
 Json::Json() : value_(std::make_shared<Value>()) {}
 
@@ -33,8 +40,14 @@ void Json::set(std::string_view key, const Json& value) { (*value_)[std::string(
 
 void Json::push_back(const Json& value) { value_->push_back(*value.value_); }
 
-std::string Json::line() const {
-  return value_->dump(-1, ' ', false, Value::error_handler_t::replace) + '\n';
+std::string Json::line() const { return text_of(*value_) + '\n'; }
+
+std::string Json::as_pairs() const {
+  std::string text;
+  for (const auto& [key, value] : value_->items()) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : " ", key, text_of(value));
+  }
+  return text;
 }
 
 void Json::assign_truth(bool truth) { *value_ = truth; }

@@ -38,6 +38,8 @@ class Json {
   void push_back(const Json& value);
   // With the line's end.
   std::string line() const;
+  // An object for people to read: `key=value key=value`, with JSON's values.
+  std::string as_pairs() const;
 
  private:
   void assign_truth(bool truth);
