@@ -9,12 +9,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from harness import programs, requests
+from harness import programs
 from harness.cluster import Cluster, combined
 from harness.node import Kind
 from harness.ports import HOST, reserve_ports
 from harness.waiting import wait_for
-from harness.wire import Code
 
 PARTITIONS = 12
 
@@ -88,14 +87,17 @@ class Brokers(Contender):
         self.cluster.launch()
 
     @contextmanager
-    def topic(self, name: str) -> Iterator[int]:
+    def topic(
+        self, name: str, partitions: int = PARTITIONS, configs: Mapping[str, object] | None = None
+    ) -> Iterator[int]:
         cluster = self.cluster
         cluster.wait_until_ready()
-        cluster.create_topic(name, PARTITIONS, self.nodes, {"min.insync.replicas": min(2, self.nodes)})
+        configs = {"min.insync.replicas": min(2, self.nodes), **(configs or {})}
+        cluster.create_topic(name, partitions, self.nodes, configs)
         yield cluster.leader(name).port
         if any(len(partition.isr_nodes) < self.nodes for partition in cluster.partitions(name)):
             raise RuntimeError(f"a replica of {name} fell out of sync, so not all of the work was done")
-        assert cluster.ask(requests.delete_topic(name)).responses[0].error_code == Code.NONE
+        cluster.delete_topic(name)
         cluster.wait_for(f"the data of {name} to go", lambda: not list(self.folder.glob(f"*/data/{name}-*")))
 
 
@@ -148,9 +150,9 @@ class Floor(Contender):
         wait_for("the floor to listen", lambda: socket.create_connection((HOST, port))).close()
 
 
-def make(name: str, folder: Path, nodes: int, stack: ExitStack) -> Contender:
+def make(name: str, folder: Path, nodes: int, stack: ExitStack, settings: Mapping[str, object]) -> Contender:
     if name == FLOOR:
         return Floor(folder, nodes, stack)
     kind = Kind.KAFKA if name == KAFKA else Kind.SKIDWAY
-    settings = {"log.ack.durability": "page-cache"} if name == SKIDWAY else {}
-    return Brokers(folder, nodes, stack, kind, settings)
+    durability = {"log.ack.durability": "page-cache"} if name == SKIDWAY else {}
+    return Brokers(folder, nodes, stack, kind, {**settings, **durability})

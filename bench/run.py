@@ -4,14 +4,16 @@ import argparse
 import itertools
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import compaction
 import contenders
 import failover
 import report
+import restart
 import workloads
 from contenders import Contender
 from harness.programs import ROOT
@@ -36,6 +38,7 @@ class Row:
     has_floor: bool = True
     # Its figures come from timeouts, which no warm-up changes.
     needs_warm_up: bool = True
+    settings: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -52,6 +55,8 @@ ROWS = (
     Row("failover", 3, failover.gaps, 0, 0, has_floor=False, needs_warm_up=False),
     Row("start", 1, workloads.start, 0, 0, cold=True),
     Row("memory", 1, workloads.memory, 3, 0, cold=True),
+    Row("restart", 1, restart.after_kill, 310, 3, cold=True, has_floor=False),
+    Row("compaction", 1, compaction.cost, 512_000, 16_000, has_floor=False, settings=compaction.SETTINGS),
 )
 
 
@@ -74,12 +79,15 @@ class Entrant:
         self._topics = (f"{row.name}{number}" for number in itertools.count())
         self._lasting = None
         if not row.cold:
-            self._lasting = contenders.make(name, self._folder, row.nodes, stack)
+            self._lasting = self._make(stack)
             self._lasting.launch()
+
+    def _make(self, stack: ExitStack) -> Contender:
+        return contenders.make(self._name, self._folder, self._row.nodes, stack, self._row.settings)
 
     def play(self, purpose: str) -> Figures:
         with ExitStack() as stack:
-            contender = self._lasting or contenders.make(self._name, self._folder, self._row.nodes, stack)
+            contender = self._lasting or self._make(stack)
             figures = self._row.workload(contender, next(self._topics), self._size)
         shown = "; ".join(f"{figure.name} {report.number(value)}" for figure, value in figures.items())
         print(f"{self._row.title}, {self._name}, {purpose}: {shown}", file=sys.stderr)

@@ -6,7 +6,7 @@ import re
 import statistics
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -184,6 +184,17 @@ def orders(contender: Contender, topic: str, seconds: int) -> Figures:
     }
 
 
+def poll_until(what: str, probe: Callable[[], bool], began: float) -> float:
+    """The seconds from `began` until the probe holds, of a node that may not be listening yet."""
+    # Asking less often as time passes keeps the error near 1% without slowing a slow starter.
+    while not wait_for(what, lambda: [probe()], interval=0.001)[0]:
+        elapsed = time.monotonic() - began
+        if elapsed > 120:
+            raise RuntimeError(f"waited two minutes in vain for {what}")
+        time.sleep(elapsed / 100)
+    return time.monotonic() - began
+
+
 def time_to_first_record(contender: Contender) -> float:
     """Launches the contender, which for Kafka includes formatting, and writes to a topic made on demand."""
     topic, value = "first", b"first record"
@@ -203,13 +214,7 @@ def time_to_first_record(contender: Contender) -> float:
     os.sync()
     began = time.monotonic()
     contender.launch()
-    # Asking less often as time passes keeps the error near 1% without slowing a slow starter.
-    while not wait_for("the first record", lambda: [acknowledged()], interval=0.001)[0]:
-        elapsed = time.monotonic() - began
-        if elapsed > 120:
-            raise RuntimeError("no record was acknowledged within two minutes of the start")
-        time.sleep(elapsed / 100)
-    elapsed = time.monotonic() - began
+    elapsed = poll_until("the first record to be acknowledged", acknowledged, began)
     if [count for _, count in stored_batches(contender.port, topic)] != [1]:
         raise RuntimeError("the first record cannot be read back")
     return elapsed

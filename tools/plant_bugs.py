@@ -48,7 +48,9 @@ BUGS = (
     ),
     Bug("commit-of-an-old-epoch", "raft/progress.cc", "held > epoch_start_ ? held : Offset()", "held"),
     Bug("commit-without-a-majority", "raft/progress.cc", "ends.at(voters.majority() - 1)", "ends.at(0)"),
-    Bug("voter-acknowledges-before-its-sync", "raft/driver_following.cc", "log_->synced_end()", "log_->end()"),
+    Bug(
+        "voter-acknowledges-before-its-sync", "raft/driver_following.cc", "log_->synced_end()", "log_->end()"
+    ),
     Bug(
         "reply-before-the-commit",
         "controller/term.cc",

@@ -20,10 +20,11 @@ def bench(folder, *arguments):
 def test_every_row_gives_figures(tmp_path):
     table, results = bench(tmp_path, "--contenders", "skidway,floor")
     rows = {result["row"] for result in results}
-    names = {"produce", "produce-java", "small", "orders", "failover", "start", "memory"}
+    without_floor = ("produce-java", "failover", "restart", "compaction")
+    names = {"produce", "small", "orders", "start", "memory", *without_floor}
     assert {row.split(",")[0] for row in rows} == names
     with_floor = {result["row"] for result in results if result["contender"] == "floor"}
-    assert with_floor == {row for row in rows if not row.startswith(("produce-java", "failover"))}
+    assert with_floor == {row for row in rows if not row.startswith(without_floor)}
     assert {result["row"] for result in results if result["contender"] == "skidway"} == rows
     assert all(f"| {row} |" in table for row in rows)
     assert all(figure["median"] > 0 for result in results for figure in result["figures"].values())
