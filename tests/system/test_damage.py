@@ -2,6 +2,7 @@
 
 import re
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -89,7 +90,7 @@ def test_a_replica_that_the_scrub_finds_damaged_is_repaired_from_another(start_c
     _, report = damage(node, topic)
 
     cluster.wait_for("the repair", lambda: logs.stored_bytes(node, topic) == whole)
-    assert report in node.log()
+    cluster.wait_for("the report", lambda: report in node.log())
     cluster.wait_for_isr(topic, cluster.brokers)
     for other in cluster.brokers:
         if other is not node:
@@ -189,3 +190,8 @@ def test_twenty_thousand_segments_need_few_files_and_no_reading_at_the_start(new
             assert leader.list_offsets("many", began + 10 * offset - 5).offset == offset
         assert leader.read_values("many") == [b"%d" % offset for offset in range(many)]
         assert leader.append("many", b"one more") == many
+
+    node.stop()
+    # One at a time, this takes a minute on a disk that discards what is freed.
+    with ThreadPoolExecutor(64) as pool:
+        list(pool.map(Path.unlink, logs.folder(node, "many").iterdir()))
