@@ -1,5 +1,6 @@
 #include "controller/term.h"
 
+#include "controller/leadership.h"
 #include "controller/membership.h"
 #include "controller/partitions.h"
 #include "metadata/features.h"
@@ -54,6 +55,12 @@ Result<> Term::begin(const metadata::Loader& loader, std::vector<Bytes> bootstra
   for (const auto& [id, broker] : image_.brokers) {
     if (!broker.fenced) renew_session(id, Offset());
   }
+  // Its own settings may allow what those of the last controller did not.
+  Draft elections = draft();
+  for (const auto& [name, topic] : image_.topics) {
+    if (Leadership(elections, topic).allows_unclean_election()) elect_for_the_leaderless(elections, topic);
+  }
+  std::ignore = adopt(elections);
   return {};
 }
 

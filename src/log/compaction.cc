@@ -24,6 +24,7 @@ class Sieve {
         first_dirty_(std::max(log.marks().compacted, log.start_offset())),
         end_(std::max(options.end, first_dirty_)),
         producers_(log.last_offsets_of_producers()),
+        epoch_changes_(log.epoch_changes()),
         keys_(first_dirty_, options.key_map_bytes, options.key_map_load_factor, loop.random().next()) {}
 
   Offset first_dirty() const { return first_dirty_; }
@@ -32,8 +33,10 @@ class Sieve {
   Marks marks() const {
     return {.compacted = end_, .tombstones_due_ms = due_ms_, .tombstones_end = tombstones_end_};
   }
-  bool is_a_producers_last(const BatchView& batch) const {
-    return batch.producer_id().known() && std::ranges::binary_search(producers_, batch.last_offset());
+  // A replica that copies the log learns of producers and epochs only from its batches.
+  bool needs_header(const BatchView& batch) const {
+    return (batch.producer_id().known() && std::ranges::binary_search(producers_, batch.last_offset())) ||
+           std::ranges::binary_search(epoch_changes_, batch.base_offset());
   }
 
   Result<> map(const BatchView& batch) {
@@ -92,7 +95,7 @@ class Sieve {
   config::TopicSettings settings_;
   int64_t now_ms_;
   Offset settled_, first_dirty_, end_;
-  std::vector<Offset> producers_;
+  std::vector<Offset> producers_, epoch_changes_;
   KeyMap keys_;
   protocol::Decompressor decompressor_;
   protocol::Compressor compressor_;
@@ -212,7 +215,7 @@ class Pass {
 
   Result<> copy(const BatchView& batch) {
     const bool changes = SKIDWAY_TRY(sieve_.sift(batch));
-    if (sieve_.kept_none() && !sieve_.is_a_producers_last(batch)) {
+    if (sieve_.kept_none() && !sieve_.needs_header(batch)) {
       std::ranges::copy(batch.bytes().first(last_dropped_.size()), last_dropped_.begin());
     } else {
       writer_->add(changes ? sieve_.rebuilt(batch).span() : batch.bytes());

@@ -3,7 +3,8 @@
 //
 // A pass first maps the keys from where the last one ended, as far as memory allows. Then it rewrites the
 // segments up to there, oldest first, and joins those that fit into one. A batch whose records all go leaves
-// its header if it is a producer's last, or the last of a new segment, so that no segment ends early.
+// its header if it is a producer's last, an epoch's first, or the last of a new segment, so that no segment
+// ends early.
 #pragma once
 
 #include <memory>

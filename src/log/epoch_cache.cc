@@ -49,6 +49,12 @@ LeaderEpoch EpochCache::epoch_of(Offset offset) const {
   return next == starts_.begin() ? LeaderEpoch() : std::prev(next)->epoch;
 }
 
+std::vector<Offset> EpochCache::changes() const {
+  std::vector<Offset> offsets;
+  for (size_t i = 1; i < starts_.size(); ++i) offsets.push_back(starts_[i].offset);
+  return offsets;
+}
+
 EpochEnd EpochCache::end_of(LeaderEpoch epoch, Offset log_end) const {
   if (!epoch.known()) return {};
   if (epoch == last_epoch()) return {epoch, log_end};

@@ -30,6 +30,8 @@ class EpochCache {
 
   LeaderEpoch last_epoch() const { return starts_.empty() ? LeaderEpoch() : starts_.back().epoch; }
   LeaderEpoch epoch_of(Offset offset) const;
+  // Where one epoch gives way to the next, in rising order.
+  std::vector<Offset> changes() const;
   // The latest epoch that is not after `epoch`, and where it ends. An epoch before all that are known ends
   // where the first starts. One after all of them has no answer.
   EpochEnd end_of(LeaderEpoch epoch, Offset log_end) const;

@@ -98,7 +98,8 @@ class FolderRecovery {
       const bool full = &segment != &last;
       const bool rebuilt = !segment.indexes_complete();
       if (rebuilt) SKIDWAY_TRY(segment.store_indexes());
-      if (crashed && segment.end_offset() > synced_) SKIDWAY_TRY(sync_file(disk_, segment.path()));
+      // Also where it has nothing new: a truncation may be waiting in the page cache.
+      if (crashed) SKIDWAY_TRY(sync_file(disk_, segment.path()));
       // The last segment's short indexes wait for a checkpoint.
       const bool unsynced = crashed || rebuilt;
       const bool sync = unsynced && (full || segment.index_entries() >= most_unsynced_index_entries);
@@ -118,7 +119,10 @@ class FolderRecovery {
     std::optional<EpochCache> stored;
     if (disk_.exists(epochs_path))
       stored = EpochCache::parse(SKIDWAY_TRY(disk_.read_file(epochs_path)).text());
-    const Offset epochs_from = !stored ? Offset(0) : evidence_.stopped_cleanly ? end() + 1 : synced_;
+    // The marks were written after the epochs, whose batches may have gone since.
+    const Marks marks = stored_marks_.within(end());
+    const Offset stored_until = std::max({synced_, marks.start, marks.compacted});
+    const Offset epochs_from = !stored ? Offset(0) : evidence_.stopped_cleanly ? end() + 1 : stored_until;
     log_.epochs = stored.value_or(EpochCache());
     log_.epochs.truncate_from(epochs_from);
 

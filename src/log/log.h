@@ -128,6 +128,7 @@ class Log {
   LeaderEpoch last_epoch() const { return epochs_.last_epoch(); }
   LeaderEpoch epoch_of(Offset offset) const { return epochs_.epoch_of(offset); }
   EpochEnd end_of_epoch(LeaderEpoch epoch) const { return epochs_.end_of(epoch, end_offset()); }
+  std::vector<Offset> epoch_changes() const { return epochs_.changes(); }
   // Starts an epoch at the end offset, before it has records.
   void assign_epoch(LeaderEpoch epoch) { epochs_.assign(epoch, end_offset()); }
 

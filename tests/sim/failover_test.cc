@@ -111,6 +111,23 @@ TEST_F(Failover, ANodeThatKeepsFailingStopsGettingLeadershipBack) {
   EXPECT_EQ(partitions_led_by(0), 0);
 }
 
+TEST(UncleanElection, IsOffUntilAControllerIsStartedWithTheSetting) {
+  World world(1);
+  Cluster cluster(world, {.controllers = 1, .brokers = 2, .settings = {{"min.insync.replicas", "1"}}});
+  Workload workload(world, cluster.broker_endpoints(), 1);
+  ASSERT_TRUE(workload.makes_progress(1));
+  cluster.stop(1);
+  cluster.stop(2);
+  cluster.start(1);
+  world.run_for(30s);
+  const std::string election = "for payments-0 from outside the ISR";
+  EXPECT_EQ(world.times_logged(election), 0);
+  cluster.settings()["unclean.leader.election.enable"] = "true";
+  cluster.stop(0);
+  cluster.start(0);
+  EXPECT_TRUE(world.run_until([&] { return world.times_logged(election) == 1; }, 5s));
+}
+
 TEST(HungDisk, ABrokerThatCanStoreNoMetadataIsFencedEvenIfItsPartitionsAreIdle) {
   World world(1);
   Cluster cluster(world, {.controllers = 1, .brokers = 2});

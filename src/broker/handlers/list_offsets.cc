@@ -106,8 +106,9 @@ void handle(Broker& broker, Exchange<ListOffsetsRequest> exchange) {
     std::map<int32_t, int>& of_topic = mentions[topic.name];
     for (const auto& partition : topic.partitions) {
       const int32_t index = partition.partition_index;
-      answers.push_back({index, ErrorCode::invalid_request});
-      if (of_topic[index] > 1) continue;
+      const int times = std::exchange(of_topic[index], 0);
+      if (times > 0) answers.push_back({index, ErrorCode::invalid_request});
+      if (times != 1) continue;
       const Query query{request.replica_id, partition.current_leader_epoch, partition.timestamp,
                         gathering->exchange.version()};
       ask_partition(broker, gathering, topic.name, index, &answers.back(), query);

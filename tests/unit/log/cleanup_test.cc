@@ -172,6 +172,25 @@ TEST_F(Cleanup, AProducersLastBatchLeavesItsHeader) {
   EXPECT_EQ(entries_of(log()), (Entries{{2, {"k", "another's"}}}));
 }
 
+TEST_F(Cleanup, EpochsOutliveTheirRecords) {
+  options.durability = Durability::page_cache;
+  stop();
+  ASSERT_TRUE(start());
+  for (const int epoch : {1, 2, 2, 2})
+    ASSERT_TRUE(log().append_as_leader(batch_of({{"k", "v"}}), LeaderEpoch(epoch)));
+  roll();
+  ASSERT_TRUE(compact());
+  Log& copy = create(1);
+  ASSERT_TRUE(copy.append_as_follower(Bytes::copy_of(text_of(segment(0))), LeaderEpoch(2)));
+  EXPECT_EQ(copy.end_of_epoch(LeaderEpoch(1)).end_offset, Offset(1));
+
+  log().raise_start(Offset(4));
+  world.run_for(1s);
+  kill();
+  ASSERT_TRUE(start());
+  EXPECT_EQ(log().epoch_of(Offset(3)), LeaderEpoch(2));
+}
+
 TEST_F(Cleanup, LagsAndTheRatioDecideWhenToCompact) {
   fill(3);
   settings.min_compaction_lag_ms = 100;

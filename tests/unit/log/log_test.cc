@@ -203,6 +203,24 @@ TEST_F(LogTest, ALogTruncatedToNothingStaysEmptyAfterACleanStop) {
   EXPECT_EQ(find()->end_offset(), Offset(0));
 }
 
+TEST_F(LogTest, ATruncationThatOnlyThePageCacheHeldLastsOnceTheLogIsRecovered) {
+  options.durability = Durability::page_cache;
+  for (int run = 0; run < 2; ++run) {
+    fill(run == 0 ? create() : *find(), 1);
+    stop();
+    ASSERT_TRUE(start());
+  }
+  ASSERT_TRUE(write_checkpoints(disk, path, offsets()));
+  find()->truncate_to(Offset(2));
+  world.run_for(1s);
+  kill();
+  ASSERT_TRUE(start());
+  disk.loses_all_unsynced = true;
+  stop();
+  ASSERT_TRUE(start());
+  EXPECT_EQ(find()->end_offset(), Offset(2));
+}
+
 TEST_F(LogTest, SyncsDoNotGrowWithThePartitions) {
   const auto syncs_for = [&](int first, int count) {
     const uint64_t before = disk.syncs;
