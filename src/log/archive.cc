@@ -28,6 +28,15 @@ Result<Segment> load_archived(runtime::Disk& disk, const std::string& folder, Of
   return segment;
 }
 
+Result<> check_end(runtime::Disk& disk, const Segment& segment, Offset next_base, bool may_have_gaps) {
+  if (const auto& damage = segment.damage())
+    return damage_error(segment.path(), damage->position, damage->reason);
+  if (!ends_early(disk, segment.path(), segment.base_offset(), segment.end_offset(), next_base,
+                  may_have_gaps))
+    return {};
+  return damage_error(segment.path(), segment.size(), "the records end there, too early");
+}
+
 Archive::Archive(runtime::Disk& disk, const std::string& folder, std::span<const Offset> bases)
     : disk_(disk), folder_(folder) {
   summaries_.reserve(bases.size());
@@ -53,7 +62,7 @@ Result<Segment*> Archive::open(size_t index) {
   const Offset base = summaries_[index].base_offset;
   if (open_ && open_->base_offset() == base) return open_.get();
   Segment segment = SKIDWAY_TRY(load_archived(disk_, folder_, base, base == swapped_ ? swap_suffix : ""));
-  note(SKIDWAY_TRY(SegmentSummary::of(disk_, segment)));
+
   if (const auto lent = lent_.find(base); lent != lent_.end()) segment.share_file(lent->second.lock());
   keep(std::make_unique<Segment>(std::move(segment)));
   return open_.get();
@@ -77,7 +86,8 @@ void Archive::note(const SegmentSummary& summary) {
 
 void Archive::forget_indexes(Offset base_offset) {
   keep(nullptr);
-  std::ignore = open(count_before(base_offset));
+  const size_t index = count_before(base_offset);
+  if (index < size() && summaries_[index].newest_ms < 0) summaries_[index].surveyed = false;
 }
 
 void Archive::push(const Segment& segment, SegmentSummary summary) {

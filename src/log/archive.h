@@ -17,7 +17,7 @@ struct SegmentSummary {
 
   Offset base_offset;
   // The rest is known only once it has been `surveyed`.
-  // Its largest timestamp or, if it is `timeless`, when its file last changed. Negative if it cannot be read.
+  // Its largest timestamp or, if it is `timeless`, when its file last changed. Negative if it is damaged.
   int64_t newest_ms = -1;
   uint32_t size = 0;
   bool timeless = false;
@@ -27,6 +27,9 @@ struct SegmentSummary {
 // Loads a segment of an archive. It blocks, and changes no file.
 Result<Segment> load_archived(runtime::Disk& disk, const std::string& folder, Offset base_offset,
                               std::string_view suffix = {});
+
+// An error that names file and position unless the segment is whole to its end.
+Result<> check_end(runtime::Disk& disk, const Segment& segment, Offset next_base, bool may_have_gaps);
 
 class Archive {
  public:

@@ -40,8 +40,8 @@ void Chore::revoke() {
 
 Task<Result<>> Chore::run(Work work) {
   return await([this, work = std::move(work)]() mutable {
-    log_->change_files(std::move(work),
-                       [log = log_](Result<> outcome) { log->answer_chore(std::move(outcome)); });
+    log_->change_files_once(std::move(work),
+                            [log = log_](Result<> outcome) { log->answer_chore(std::move(outcome)); });
   });
 }
 
@@ -59,7 +59,9 @@ Task<Result<>> Chore::mark(Marks marks) {
 }
 
 void Chore::forget_indexes(Offset base_offset) {
-  if (log_ != nullptr) log_->archive_.forget_indexes(base_offset);
+  if (log_ == nullptr) return;
+  log_->archive_.forget_indexes(base_offset);
+  log_->surveyed_below_ = std::min(log_->surveyed_below_, base_offset);
 }
 
 }  // namespace skidway::log

@@ -136,7 +136,7 @@ class Pass {
 
   Result<> tidy() {
     writer_.reset();
-    SKIDWAY_TRY(abandon_rewrites(disk_, folder_, SKIDWAY_TRY(FolderListing::of(disk_, folder_))));
+    SKIDWAY_TRY(abandon_rewrites(disk_, folder_));
     return done() ? remove_snapshots_before(disk_, folder_, sieve_.end()) : Result<>();
   }
 
@@ -180,7 +180,7 @@ class Pass {
     mapping_ = false;
     reading_.reset();
     begin_group();
-    return {};
+    return abandon_rewrites(disk_, folder_);
   }
 
   void begin_group() {

@@ -171,6 +171,7 @@ void Directory::take_offline(const Error& error) {
   loop_.logger("log").error("The log directory {} is offline: {}. Repair the disk, then restart the node",
                             path_, error.message);
   for (const auto& [partition, log] : logs_) log->mark_failed(error);
+  for (const auto& [partition, log] : removing_) log->mark_failed(error);
   loop_.post(lifetime_.guard([this] {
     const auto alive = lifetime_.watch();
     if (failure_listener_) failure_listener_(*failure_);

@@ -91,6 +91,17 @@ Result<std::string> set_folder_aside(runtime::Disk& disk, const std::string& fol
   return aside;
 }
 
+bool ends_early(runtime::Disk& disk, const std::string& log_path, Offset base_offset, Offset end,
+                Offset next_base, bool may_have_gaps) {
+  if (end >= next_base || !may_have_gaps) return end < next_base;
+  Index<TimeEntry> times;
+  const auto within = [&](const TimeEntry& entry) {
+    return entry.timestamp_ms > 0 && base_offset + entry.offset < next_base;
+  };
+  const std::string path = log_path.substr(0, log_path.rfind(".log")) + ".timeindex";
+  return times.load(disk, path, within) && base_offset + times.last().offset >= end;
+}
+
 Result<> sync_file(runtime::Disk& disk, const std::string& path) {
   return SKIDWAY_TRY(disk.open(path, runtime::OpenMode::read))->sync();
 }
@@ -112,7 +123,10 @@ Result<> rename_segment(runtime::Disk& disk, const std::string& folder, Offset b
                         std::string_view from, std::string_view to) {
   for (const std::string_view extension : {".txnindex", ".timeindex", ".index", ".log"}) {
     const std::string path = offset_file(folder, base_offset, extension);
-    if (extension != ".log" && !disk.exists(path + std::string(from))) continue;
+    // An earlier attempt may have got this far.
+    if (!disk.exists(path + std::string(from)) &&
+        (extension != ".log" || disk.exists(path + std::string(to))))
+      continue;
     SKIDWAY_TRY(disk.rename(path + std::string(from), path + std::string(to)));
   }
   return {};

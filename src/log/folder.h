@@ -47,6 +47,11 @@ Result<std::optional<Uuid>> read_topic_id(runtime::Disk& disk, const std::string
 // Returns that name.
 Result<std::string> set_folder_aside(runtime::Disk& disk, const std::string& folder, Uuid unique,
                                      std::string_view fate);
+// Whether a full segment whose records end at `end` has lost some. Kafka's compaction leaves gaps between
+// segments, and where it may have, the time index tells them from a loss.
+bool ends_early(runtime::Disk& disk, const std::string& log_path, Offset base_offset, Offset end,
+                Offset next_base, bool may_have_gaps);
+
 Result<> sync_file(runtime::Disk& disk, const std::string& path);
 Result<> sync_indexes(runtime::Disk& disk, const Segment& segment);
 Result<> remove_segment(runtime::Disk& disk, const std::string& folder, Offset base_offset,

@@ -24,6 +24,7 @@
 #include "protocol/error_code.h"
 #include "runtime/loop.h"
 #include "runtime/payload.h"
+#include "runtime/when_room.h"
 
 namespace skidway::log {
 
@@ -200,7 +201,7 @@ class Log {
   size_t index_holding(Offset offset) const;
   Offset base_of(size_t index) const;
   Result<Segment*> open(size_t index);
-  Result<> check_end(size_t index, const Segment& segment) const;
+  Result<> check_end(size_t index, const Segment& segment);
   Result<Place> locate(Offset offset);
   Result<Records> read_at(Place start, size_t max_bytes, Offset limit, bool at_least_one);
   Result<int64_t> largest_timestamp_in(size_t index);
@@ -215,13 +216,24 @@ class Log {
   void archive_below(Offset bound);
   Result<> reopen_archived(size_t index);
   void start_removal();
+  runtime::Callback<Result<>> as_file_job(runtime::Callback<Result<>> done);
   void change_files(std::move_only_function<Result<>()> work, runtime::Callback<Result<>> done);
+  void change_files_once(std::move_only_function<Result<>()> work, runtime::Callback<Result<>> done);
   void install(SegmentSummary replacement, Offset end);
   void answer_chore(Result<> outcome);
   void revoke_chore();
   void end_chore();
 
   // Getting records to the disk: log_sync.cc.
+  // In the pool, and again for as long as it lacks room or a file descriptor. `done` may destroy the log.
+  template <class Work, class Done>
+  void insist(Work work, Done done) {
+    tasks_.spawn(runtime::compute_when_room(
+        loop_, std::move(work), [&loop = loop_, done = std::move(done)](auto outcome) mutable {
+          loop.defer(
+              [done = std::move(done), outcome = std::move(outcome)]() mutable { done(std::move(outcome)); });
+        }));
+  }
   void schedule();
   void advance();
   Result<> write();
@@ -321,6 +333,7 @@ class Log {
   runtime::Job listener_;
   runtime::Callback<Offset> suspicion_listener_;
   runtime::Lifetime lifetime_;
+  runtime::TaskScope tasks_;
 };
 
 }  // namespace skidway::log

@@ -12,19 +12,25 @@ namespace {
 
 constexpr size_t segments_per_survey_job = 128;
 
+struct Unknown {
+  Offset base, next_base;
+  bool may_have_gaps = false;
+};
+
 struct Survey {
   std::vector<SegmentSummary> summaries;
   std::vector<Offset> suspects;
 };
 
-Survey survey_segments(runtime::Disk& disk, const std::string& folder, const std::vector<Offset>& bases) {
+Survey survey_segments(runtime::Disk& disk, const std::string& folder, const std::vector<Unknown>& unknowns) {
   Survey survey;
-  for (const Offset base : bases) {
+  for (const auto& [base, next_base, may_have_gaps] : unknowns) {
     const Result<Segment> segment = load_archived(disk, folder, base);
-    const SegmentSummary unreadable{.base_offset = base, .surveyed = true};
-    survey.summaries.push_back(segment ? SegmentSummary::of(disk, *segment).value_or(unreadable)
-                                       : unreadable);
-    if (!segment || segment->damage() || !segment->indexes_complete()) survey.suspects.push_back(base);
+    const bool whole = segment && check_end(disk, *segment, next_base, may_have_gaps);
+    // What is left of a damaged one would make it look older than it is, and retention would take every copy.
+    const SegmentSummary damaged{.base_offset = base, .surveyed = true};
+    survey.summaries.push_back(whole ? SegmentSummary::of(disk, *segment).value_or(damaged) : damaged);
+    if (!whole || !segment->indexes_complete()) survey.suspects.push_back(base);
   }
   return survey;
 }
@@ -80,11 +86,12 @@ std::vector<SegmentSummary> Log::summaries() const {
 }
 
 void Log::survey(runtime::Job done) {
-  std::vector<Offset> bases;
-  for (const SegmentSummary& summary : archive_.summaries().subspan(archive_.count_before(surveyed_below_))) {
-    if (bases.size() == segments_per_survey_job) break;
-    if (!summary.surveyed) bases.push_back(summary.base_offset);
-    if (bases.empty()) surveyed_below_ = summary.base_offset + 1;
+  std::vector<Unknown> bases;
+  for (size_t i = archive_.count_before(surveyed_below_);
+       i < archive_.size() && bases.size() < segments_per_survey_job; ++i) {
+    if (!archive_.summaries()[i].surveyed)
+      bases.push_back({base_of(i), base_of(i + 1), may_have_gaps(base_of(i))});
+    if (bases.empty()) surveyed_below_ = base_of(i + 1);
   }
   if (bases.empty() || failure_ || removed_) return done();
   loop_.compute([&disk = loop_.disk(), folder = folder_,
@@ -120,7 +127,9 @@ void Log::remove_segments_below(Offset offset) {
 }
 
 void Log::start_removal() {
-  const Offset bound = directory_ != nullptr ? stored_marks_.start : removal_bound_;
+  // On a full disk the marks may be waiting for the very room that this makes.
+  const bool marked = directory_ != nullptr && !lacks_room_;
+  const Offset bound = marked ? stored_marks_.start : std::max(removal_bound_, marks_.start);
   if (archive_.size() == 0 || base_of(1) > bound || chore_ != nullptr || file_jobs_ > 0 || closing_) return;
   std::vector<Offset> doomed;
   for (size_t i = 0; i < archive_.size() && base_of(i + 1) <= bound; ++i) doomed.push_back(base_of(i));
@@ -129,7 +138,7 @@ void Log::start_removal() {
   // Without marks to say where the log starts, a crash must leave no gap.
   change_files(
       [doomed = std::move(doomed), &disk = loop_.disk(), folder = folder_, first_kept = base_of(0),
-       one_by_one = directory_ == nullptr]() -> Result<> {
+       one_by_one = !marked]() -> Result<> {
         for (const Offset base : doomed) {
           SKIDWAY_TRY(remove_segment(disk, folder, base));
           if (one_by_one) SKIDWAY_TRY(disk.sync_directory(folder));
@@ -140,13 +149,21 @@ void Log::start_removal() {
       [this](Result<> outcome) { succeeded(std::move(outcome)); });
 }
 
-void Log::change_files(std::move_only_function<Result<>()> work, runtime::Callback<Result<>> done) {
+runtime::Callback<Result<>> Log::as_file_job(runtime::Callback<Result<>> done) {
   ++file_jobs_;
-  loop_.compute(std::move(work), lifetime_.guard([this, done = std::move(done)](Result<> outcome) mutable {
+  return lifetime_.guard([this, done = std::move(done)](Result<> outcome) mutable {
     --file_jobs_;
     done(std::move(outcome));
     schedule();
-  }));
+  });
+}
+
+void Log::change_files_once(Chore::Work work, runtime::Callback<Result<>> done) {
+  loop_.compute(std::move(work), as_file_job(std::move(done)));
+}
+
+void Log::change_files(Chore::Work work, runtime::Callback<Result<>> done) {
+  insist(std::move(work), as_file_job(std::move(done)));
 }
 
 std::unique_ptr<Chore> Log::begin_chore(Offset end) {

@@ -78,12 +78,12 @@ Result<Segment*> Log::open(size_t index) {
 }
 
 // Before a reader goes on to the next segment, which would hide a loss from it.
-Result<> Log::check_end(size_t index, const Segment& segment) const {
+Result<> Log::check_end(size_t index, const Segment& segment) {
   if (index >= archive_.size()) return {};
-  if (const auto& damage = segment.damage())
-    return damage_error(segment.path(), damage->position, damage->reason);
-  if (segment.end_offset() >= base_of(index + 1) || may_have_gaps(segment.base_offset())) return {};
-  return damage_error(segment.path(), segment.size(), "the records end there, too early");
+  Result<> whole =
+      log::check_end(loop_.disk(), segment, base_of(index + 1), may_have_gaps(segment.base_offset()));
+  if (!whole) suspect(segment.base_offset());
+  return whole;
 }
 
 // The first batch that ends at or after `offset`, which lies below the end.
@@ -97,7 +97,7 @@ Result<Log::Place> Log::locate(Offset offset) {
 }
 
 bool Log::is_cold(Place place) const {
-  if (!place.segment->recently_written()) return true;
+  if (!place.segment->recently_written(place.position)) return true;
   uint64_t behind = 0;
   for (size_t i = place.index - archive_.size(); i < segments_.size(); ++i) behind += segments_[i].size();
   return behind - place.position > warm_bytes;
@@ -113,7 +113,7 @@ Result<Records> Log::read(Offset from, size_t max_bytes, Offset limit, bool at_l
   const Result<Place> start = locate(from);
   Result<Records> records =
       start ? read_at(*start, max_bytes, limit, at_least_one) : std::unexpected(start.error());
-  if (!records) suspect(from);
+  if (!records && records.error().kind != Failure::no_space) suspect(from);
   return records;
 }
 
@@ -147,7 +147,11 @@ Result<int64_t> Log::timestamp_at(Offset offset) {
 Result<int64_t> Log::largest_timestamp_in(size_t index) {
   if (index >= archive_.size()) return segments_[index - archive_.size()].max_timestamp_ms();
   const SegmentSummary& summary = archive_.summaries()[index];
-  if (summary.newest_ms < 0) return SKIDWAY_TRY(open(index))->max_timestamp_ms();
+  if (summary.newest_ms < 0) {
+    const Segment& segment = *SKIDWAY_TRY(open(index));
+    SKIDWAY_TRY(check_end(index, segment));
+    return segment.max_timestamp_ms();
+  }
   return summary.timeless ? -1 : summary.newest_ms;
 }
 
@@ -162,6 +166,7 @@ Result<Found> Log::find_timestamp(int64_t timestamp_ms) {
                                 found = record;
                                 return false;
                               }));
+    if (!found) SKIDWAY_TRY(check_end(i, segment));
   }
   return found;
 }

@@ -12,7 +12,7 @@ namespace {
 // A log that stands alone moves its recovery point this often.
 constexpr Duration checkpoint_interval = 10s;
 constexpr Duration folder_retry_delay = 2ms;
-constexpr Duration room_retry_delay = 200ms;
+
 // The last is what a start reads, and the one before serves a truncation.
 constexpr size_t most_passing_snapshots = 2;
 
@@ -37,7 +37,8 @@ void Log::advance() {
   } else if (!cutting_) {
     Result<> written = write();
     if (!written && written.error().kind == Failure::no_space && !closing_) {
-      retry_after(room_retry_delay);
+      lacks_room_ = true;
+      retry_after(runtime::room_retry_delay);
     } else if (!succeeded(std::move(written))) {
       return;
     }
@@ -146,17 +147,16 @@ Result<> Log::start_sync() {
                       plan.snapshot_offset,
                       plan.snapshot_to_sync.known()};
   job_running_ = true;
-  loop_.compute(
-      [plan = std::move(plan), &disk = loop_.disk(), folder = folder_] { return plan.run(disk, folder); },
-      lifetime_.guard([this, synced = synced](Result<bool> whole) mutable {
-        job_running_ = false;
-        if (!whole) return mark_failed(std::move(whole).error());
-        if (!*whole) {
-          synced.checkpoint = false;
-          postpone_checkpoint();
-        }
-        finish_sync(synced);
-      }));
+  insist([plan = std::move(plan), &disk = loop_.disk(), folder = folder_] { return plan.run(disk, folder); },
+         lifetime_.guard([this, synced = synced](Result<bool> whole) mutable {
+           job_running_ = false;
+           if (!whole) return mark_failed(std::move(whole).error());
+           if (!*whole) {
+             synced.checkpoint = false;
+             postpone_checkpoint();
+           }
+           finish_sync(synced);
+         }));
   return {};
 }
 
@@ -221,7 +221,7 @@ void Log::postpone_checkpoint() {
   epochs_.changed = checkpoint_due_ = lacks_room_ = true;
   snapshot_offset_ = Offset();
   waiters_served_ = 0;
-  retry_after(room_retry_delay);
+  retry_after(runtime::room_retry_delay);
 }
 
 void Log::finish_sync(Synced synced) {
@@ -276,7 +276,7 @@ void Log::start_cuts() {
     return std::move(snapshot.producers);
   };
   job_running_ = cutting_ = true;
-  loop_.compute(std::move(work), lifetime_.guard([this](Result<std::optional<ProducerState>> producers) {
+  insist(std::move(work), lifetime_.guard([this](Result<std::optional<ProducerState>> producers) {
     job_running_ = cutting_ = false;
     if (!producers) return mark_failed(std::move(producers).error());
     finish_cuts(std::move(*producers));

@@ -72,9 +72,11 @@ struct Repair {
 
 Task<Result<>> read_through(Chore* chore, std::shared_ptr<Repair> repair) {
   repair->begin_reading();
+  Pace pace(chore->loop(), Pace::unlimited);
   while (!repair->reading->done()) {
     Chore::Work piece = [repair] { return repair->read_piece(); };
     if (Result<> outcome = co_await chore->run(std::move(piece)); !outcome) co_return outcome;
+    co_await pace.rest_after(0);
   }
   co_return Result<>();
 }
@@ -85,7 +87,9 @@ Task<Result<>> rebuild(Chore* chore, std::shared_ptr<Repair> repair, BatchSource
   Result<Bytes> batches = co_await (*source)(first_needed);
   if (!batches) co_return std::unexpected(batches.error());
   repair->writer.emplace(repair->disk, repair->folder, repair->base, default_index_interval_bytes);
-  Result<> outcome = co_await read_through(chore, repair);
+  Chore::Work tidy_first = [repair] { return abandon_rewrites(repair->disk, repair->folder); };
+  Result<> outcome = co_await chore->run(std::move(tidy_first));
+  if (outcome) outcome = co_await read_through(chore, repair);
   if (outcome && repair->reading->next_offset() < first_needed && first_needed > chore->log()->start_offset())
     outcome = fail(Failure::other, "the damage has spread meanwhile");
   repair->next = first_needed;
@@ -102,9 +106,7 @@ Task<Result<>> rebuild(Chore* chore, std::shared_ptr<Repair> repair, BatchSource
   if (outcome && chore->log()->marks().compacted > repair->base)
     outcome = co_await chore->mark(chore->log()->marks().within(repair->base));
   if (outcome) co_return co_await chore->install(repair->summary, repair->end);
-  Chore::Work tidy = [repair] {
-    return remove_segment(repair->disk, repair->folder, repair->base, cleaned_suffix);
-  };
+  Chore::Work tidy = [repair] { return abandon_rewrites(repair->disk, repair->folder); };
   std::ignore = co_await chore->run(std::move(tidy));
   co_return outcome;
 }

@@ -7,6 +7,7 @@ namespace {
 
 // Producers' syncs would queue behind one that had a whole segment to write.
 constexpr uint32_t most_unsynced_bytes = 8 << 20;
+constexpr uint64_t most_bytes_left_free = 128 << 20;
 
 }  // namespace
 
@@ -23,6 +24,10 @@ void SegmentWriter::add(ByteSpan batch) {
 
 Result<> SegmentWriter::flush() {
   if (!segment_.file_exists) SKIDWAY_TRY(SKIDWAY_TRY(segment_.file())->truncate(0));
+  // It stops short of the last bytes, which producers' records and the node's own files need more.
+  const runtime::Space space = SKIDWAY_TRY(disk_.space(segment_.path()));
+  if (space.free_bytes < gathered_.size() + std::min(space.total_bytes / 100, most_bytes_left_free))
+    return fail(Failure::no_space, "there is no room for {}", segment_.path());
   if (!gathered_.empty()) segment_.queue(gathered_.take());
   SKIDWAY_TRY(segment_.write());
   SKIDWAY_TRY(segment_.note_written());
@@ -58,6 +63,10 @@ Result<> abandon_rewrites(runtime::Disk& disk, const std::string& folder, const 
     if (!bases->empty()) SKIDWAY_TRY(disk.sync_directory(folder));
   }
   return {};
+}
+
+Result<> abandon_rewrites(runtime::Disk& disk, const std::string& folder) {
+  return abandon_rewrites(disk, folder, SKIDWAY_TRY(FolderListing::of(disk, folder)));
 }
 
 Result<> settle_rewrites(runtime::Disk& disk, const std::string& folder, const FolderListing& listing) {

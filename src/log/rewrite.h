@@ -40,7 +40,8 @@ class SegmentWriter {
 Result<> commit_rewrite(runtime::Disk& disk, const std::string& folder, Offset base_offset);
 Result<> remove_replaced(runtime::Disk& disk, const std::string& folder, std::span<const Offset> bases);
 
-// Removes what steps 1 and 2 left.
+// Removes what steps 1 and 2 left. It must come before step 1, or an old .cleaned would void the new .swap.
+Result<> abandon_rewrites(runtime::Disk& disk, const std::string& folder);
 Result<> abandon_rewrites(runtime::Disk& disk, const std::string& folder, const FolderListing& listing);
 // At recovery: finishes or undoes each, whichever program began it.
 Result<> settle_rewrites(runtime::Disk& disk, const std::string& folder, const FolderListing& listing);

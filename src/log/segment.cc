@@ -129,7 +129,10 @@ void Segment::index(const BatchHeader& batch, uint32_t position, uint32_t index_
 }
 
 void Segment::add(const BatchHeader& batch, uint32_t index_interval_bytes) {
-  if (recent_.empty()) recent_.push_back({static_cast<int32_t>(end_offset_ - base_offset_ - 1), size_});
+  if (recent_.empty()) {
+    recent_.push_back({static_cast<int32_t>(end_offset_ - base_offset_ - 1), size_});
+    recent_since_ = size_;
+  }
   if (recent_.size() == max_recent_boundaries) {
     recent_.erase(recent_.begin(), recent_.begin() + max_recent_boundaries / 2);
   }

@@ -48,7 +48,7 @@ class Segment {
   int64_t max_timestamp_ms() const { return largest_.timestamp_ms; }
   // That of its first batch.
   int64_t first_timestamp_ms() const { return first_timestamp_ms_; }
-  bool recently_written() const { return !recent_.empty(); }
+  bool recently_written(uint32_t position) const { return !recent_.empty() && position >= recent_since_; }
   std::string path(std::string_view extension = ".log") const {
     return fmt::format("{}{}{}", stem_, extension, suffix_);
   }
@@ -130,6 +130,8 @@ class Segment {
   std::vector<Bytes> unwritten_;
   // Every boundary near the end, so that readers of the tail need neither index nor file to find theirs.
   std::vector<Boundary> recent_;
+  // Where the appends began that have come since the last rest.
+  uint32_t recent_since_ = 0;
   std::shared_ptr<runtime::File> file_;
   std::weak_ptr<runtime::File> shared_file_;
 };

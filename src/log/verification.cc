@@ -45,7 +45,8 @@ Result<> Inspection::read(size_t bytes, const std::function<void(const protocol:
     if (batch && take) take(*batch);
   }
   if (!reader_->damage().empty()) return fail(Failure::corrupt, "{}", reader_->damage());
-  if (done_ && next_offset() < range_.end_offset && !may_have_gaps_)
+  if (done_ &&
+      ends_early(disk_, path_, range_.first_offset, next_offset(), range_.end_offset, may_have_gaps_))
     return fail(Failure::corrupt, "the records end there, too early");
   return {};
 }

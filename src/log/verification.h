@@ -16,8 +16,7 @@ bool drop_damaged(Records& records);
 // Reads a segment through, a piece at a time.
 class Inspection {
  public:
-  // The range may reach past the end of the file. The records must reach its end offset, unless they
-  // `may_have_gaps`.
+  // The range may reach past the end of the file. For `may_have_gaps`, see `ends_early`.
   Inspection(runtime::Disk& disk, std::string path, BatchRange range, bool may_have_gaps)
       : disk_(disk), path_(std::move(path)), range_(range), may_have_gaps_(may_have_gaps) {}
 

@@ -31,14 +31,11 @@ Mender::Mender(ReplicaSet& replicas, const config::Settings& settings)
 
 void Mender::open_case(Replica replica, Offset segment) {
   const Key key(replica->topic_id(), replica->name().partition, segment);
-  if (cases_.try_emplace(key, Case{std::move(replica), loop_.now()}).second) schedule();
+  if (cases_.try_emplace(key, Case{std::move(replica), loop_.now()}).second) work_at(loop_.now());
 }
 
-void Mender::schedule() {
-  Instant next = Instant::max();
-  for (const auto& [key, open] : cases_) next = std::min(next, open.due);
-  if (cases_.empty()) return;
-  timer_.start_at(next, [this] {
+void Mender::work_at(Instant time) {
+  timer_.start_at(time, [this] {
     if (tasks_.empty()) tasks_.spawn(work());
   });
 }
@@ -60,7 +57,9 @@ Task<> Mender::work() {
     }
     ++entry;
   }
-  schedule();
+  Instant next = Instant::max();
+  for (const auto& [key, open] : cases_) next = std::min(next, open.due);
+  if (!cases_.empty()) work_at(next);
 }
 
 Task<std::optional<Duration>> Mender::attempt(Replica replica, Offset segment, Duration last_pause) {
@@ -104,12 +103,16 @@ Task<Result<Bytes>> Mender::fetch(Replica replica, Offset from, Offset end) {
         "records up by deleting those below offset {}",
         replica->name(), end);
   }
-  if (replica->high_watermark() < end) co_return fail(Failure::other, "its segment is not yet committed");
+  if (replica->stopped() || replica->high_watermark() < end)
+    co_return fail(Failure::other, "its segment is not yet committed");
+  const bool compacted = from < replica->log().marks().compacted;
   for (const NodeId peer : peers) {
     const metadata::Broker* broker = replicas_.image().broker(peer);
     const metadata::Listener* listener =
         broker != nullptr ? broker->listener(settings_.inter_broker_listener_name) : nullptr;
     if (peer == settings_.node_id || listener == nullptr || broker->fenced) continue;
+    // Tombstones do not wait for a Kafka replica, so its copy could bring a deleted key back.
+    if (compacted && !broker->is_skidway()) continue;
     rpc::Client client(loop_, listener->endpoint, fmt::format("broker-{}-repair", settings_.node_id));
     const Result<protocol::FetchResponse> response = co_await client.call(request, fetch_timeout);
     if (!response || response->responses.empty() || response->responses[0].partitions.empty()) continue;

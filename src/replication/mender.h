@@ -28,7 +28,7 @@ class Mender {
   };
 
   void open_case(Replica replica, Offset segment);
-  void schedule();
+  void work_at(Instant time);
   runtime::Task<> work();
   // How soon to try again; nothing if the case is closed.
   runtime::Task<std::optional<Duration>> attempt(Replica replica, Offset segment, Duration last_pause);

@@ -44,7 +44,8 @@ void check_logs(const World& world) {
   constexpr std::string_view leading = "Leading the quorum in epoch ";
   std::set<std::string_view> epochs;
   for (const std::string_view line : world.log_lines()) {
-    EXPECT_FALSE(line.contains("loses committed records") || line.contains("is damaged")) << line;
+    EXPECT_FALSE(line.contains("loses committed records")) << line;
+    EXPECT_FALSE(line.contains("is damaged") && !line.contains("Input/output error")) << line;
     const size_t at = line.find(leading);
     EXPECT_TRUE(at == std::string_view::npos || epochs.insert(line.substr(at)).second) << "twice: " << line;
   }

@@ -239,7 +239,9 @@ TEST_F(Cleanup, NoDamagedByteIsServedAndARepairRestoresTheFile) {
 TEST_F(Cleanup, AShortOrMissingSegmentIsNotTakenForAGap) {
   fill(3);
   const std::string sound = text_of(segment(10));
-  for (const bool missing : {false, true}) {
+  for (const auto& [missing, compacted] : {std::pair(false, false), {true, false}, {false, true}}) {
+    options.compacted = compacted;
+    configure();
     const std::string file = path + "/" + segment(10);
     ASSERT_TRUE(missing ? disk.remove(file)
                         : disk.open(file, runtime::OpenMode::update).value()->truncate(sound.size() / 2));
@@ -248,6 +250,41 @@ TEST_F(Cleanup, AShortOrMissingSegmentIsNotTakenForAGap) {
     EXPECT_TRUE(mend_from(10, sound).damage);
     EXPECT_EQ(entries_of(log()).size(), 30);
   }
+}
+
+TEST_F(Cleanup, ADamagedSegmentDoesNotLookOlderThanItIs) {
+  fill(2);
+  stop();
+  ASSERT_TRUE(disk.open(path + "/" + segment(0), runtime::OpenMode::replace));
+  ASSERT_TRUE(start());
+  log().survey([] {});
+  world.run_for(1s);
+  settings.retention_ms = 100;
+  EXPECT_EQ(start_after_retention(log(), settings, Offset(20), 105), Offset(0));
+  EXPECT_EQ(start_after_retention(log(), settings, Offset(20), 120), Offset(20));
+  EXPECT_FALSE(log().find_timestamp(5)) << "the answer lies in what is lost";
+}
+
+TEST_F(Cleanup, OldRecordsOfTheLastSegmentAreCheckedAfterANewAppend) {
+  options.index_interval_bytes = 0;
+  configure();
+  for (int i = 0; i < 5; ++i) append({{"k", "value", i}});
+  stop();
+  overwrite(segment(0), 70, "rot");
+  ASSERT_TRUE(start());
+  append({{"k", "v"}});
+  EXPECT_TRUE(entries_of(log()).empty());
+}
+
+TEST_F(Cleanup, RetentionMakesRoomOnADiskThatHasNone) {
+  fill(3);
+  disk.volume(path).capacity = 0;
+  append({{"k", std::string(1000, 'v')}});
+  log().raise_start(Offset(20));
+  EXPECT_TRUE(world.run_until([&] { return !exists(segment(10)); }));
+  disk.volume(path).capacity.reset();
+  settle(log());
+  EXPECT_EQ(entries_of(log()).size(), 11);
 }
 
 TEST_F(Cleanup, AnOldSegmentsIndexesAreRebuiltWhenTheyAreMissed) {
