@@ -73,8 +73,8 @@ BUGS = (
     Bug(
         "journal-not-synced",
         "log/journal.cc",
-        "SKIDWAY_TRY(half->file->sync()); return std::move(buffer);",
-        "return std::move(buffer);",
+        "buffer.span())); return half->file->sync();",
+        "buffer.span())); return {};",
     ),
     Bug(
         "acknowledgement-before-sync",
@@ -85,8 +85,8 @@ BUGS = (
     Bug(
         "follower-fetches-before-its-sync",
         "replication/fetcher.cc",
-        "if (log.durable_offset() < log.end_offset()) return;",
-        "if (!log.durable_offset().known()) return;",
+        "return partition->log().durable_offset() < partition->log().end_offset();",
+        "return !partition->log().durable_offset().known();",
     ),
     Bug(
         "truncation-to-the-high-watermark",

@@ -10,6 +10,7 @@
 #include "protocol/messages/allocate_producer_ids_request.h"
 #include "protocol/messages/alter_configs_request.h"
 #include "protocol/messages/alter_partition_request.h"
+#include "protocol/messages/alter_replica_log_dirs_request.h"
 #include "protocol/messages/api_versions_request.h"
 #include "protocol/messages/assign_replicas_to_dirs_request.h"
 #include "protocol/messages/begin_quorum_epoch_request.h"
@@ -120,6 +121,7 @@ constexpr std::array table{
     row<protocol::OffsetForLeaderEpochRequest, By::handler, By::nobody>(),
     row<protocol::DescribeConfigsRequest, By::handler, By::handler>(),
     row<protocol::AlterConfigsRequest, By::screening, By::handler>(),
+    row<protocol::AlterReplicaLogDirsRequest, By::handler, By::nobody>(),
     row<protocol::DescribeLogDirsRequest, By::handler, By::nobody>(),
     row<protocol::CreatePartitionsRequest, By::forwarding, By::controller>(),
     row<protocol::ElectLeadersRequest, By::forwarding, By::controller>(),

@@ -7,6 +7,7 @@
 
 namespace skidway::protocol {
 struct AlterConfigsRequest;
+struct AlterReplicaLogDirsRequest;
 struct ApiVersionsRequest;
 struct DeleteRecordsRequest;
 struct DescribeClusterRequest;
@@ -35,6 +36,7 @@ struct SyncGroupRequest;
 namespace skidway::broker {
 
 void handle(Broker& broker, Exchange<protocol::AlterConfigsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::AlterReplicaLogDirsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ApiVersionsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DeleteRecordsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeClusterRequest> exchange);

@@ -2,6 +2,7 @@
 
 #include "log/folder.h"
 #include "log/journal.h"
+#include "runtime/when_room.h"
 
 namespace skidway::log {
 namespace {
@@ -47,7 +48,8 @@ Log* Directory::find(const TopicPartition& partition) const {
   return found == logs_.end() ? nullptr : found->second.get();
 }
 
-void Directory::remove(Log& log) {
+void Directory::remove(Log& log, runtime::Job gone) {
+  if (gone) awaiting_removal_[&log] = std::move(gone);
   auto entry = logs_.extract(log.partition());
   SKIDWAY_CHECK(entry && entry.mapped().get() == &log, "a log is removed once, from its own directory");
   removing_.insert(std::move(entry));
@@ -61,24 +63,40 @@ bool Directory::is_removing(const TopicPartition& partition) const { return remo
 
 void Directory::delete_files(Log& log) {
   log.job_running_ = true;
-  loop_.compute(
-      [&disk = loop_.disk(), folder = log.folder(), has_folder = log.folder_exists_,
-       unique = log.topic_id()]() -> Result<> {
-        if (!has_folder) return {};
-        return disk.remove(SKIDWAY_TRY(set_folder_aside(disk, folder, unique, "delete")));
-      },
-      lifetime_.guard([this, &log](const Result<>& outcome) {
-        if (!outcome) return take_offline(outcome.error());
-        if (log.awake_) std::erase(awake_, &log);
-        if (log.holds_files_) std::erase(holding_files_, &log);
-        // Nothing of a deleted log needs to be durable.
-        auto waiters = std::exchange(log.checkpoint_waiters_, {});
-        auto entry = removing_.lower_bound(log.partition());
-        while (entry->second.get() != &log) ++entry;
-        removing_.erase(entry);
-        for (auto& waiter : waiters) waiter({});
-        finish_close_if_done();
-      }));
+  deletions_.spawn(delete_folder(&log));
+}
+
+runtime::Task<> Directory::delete_folder(Log* log) {
+  // An open file would keep its room.
+  log->close_files();
+  auto set_aside = [&disk = loop_.disk(), folder = log->folder(), has_folder = log->folder_exists_,
+                    unique = log->topic_id()]() -> Result<std::string> {
+    if (!has_folder) return {};
+    // An earlier try may have got as far as the sync.
+    if (disk.exists(folder)) return set_folder_aside(disk, folder, unique, "delete");
+    SKIDWAY_TRY(disk.sync_directory(runtime::parent_directory(folder)));
+    return {};
+  };
+  runtime::Task<Result<std::string>> renaming = runtime::in_pool_when_room(loop_, std::move(set_aside));
+  const Result<std::string> aside = co_await renaming;
+  if (!aside) co_return take_offline(aside.error());
+  if (const auto awaiting = awaiting_removal_.extract(log)) awaiting.mapped()();
+  if (!aside->empty()) {
+    runtime::Task<Result<>> removing = runtime::in_pool_when_room(
+        loop_, [&disk = loop_.disk(), folder = *aside] { return disk.remove(folder); });
+    const Result<> removed = co_await removing;
+    if (!removed) co_return take_offline(removed.error());
+  }
+
+  if (log->awake_) std::erase(awake_, log);
+  if (log->holds_files_) std::erase(holding_files_, log);
+  // Nothing of a deleted log needs to be durable.
+  auto waiters = std::exchange(log->checkpoint_waiters_, {});
+  auto entry = removing_.lower_bound(log->partition());
+  while (entry->second.get() != log) ++entry;
+  removing_.erase(entry);
+  for (auto& waiter : waiters) waiter({});
+  finish_close_if_done();
 }
 
 void Directory::journal_write(Log& log, const Segment& segment) {
@@ -150,6 +168,12 @@ void Directory::note_use(Log& log) {
   }
 }
 
+std::shared_ptr<runtime::File> Directory::lend(std::shared_ptr<runtime::File> file) const {
+  const auto loan = std::make_shared<std::pair<std::shared_ptr<runtime::File>, std::shared_ptr<const bool>>>(
+      std::move(file), loans_);
+  return {loan, loan->first.get()};
+}
+
 void Directory::rest_idle_logs() {
   bool sweep_due = ++rests_since_sweep_ >= most_rests_between_sweeps;
   for (Log* log : awake_) {
@@ -168,10 +192,11 @@ void Directory::rest_idle_logs() {
 void Directory::take_offline(const Error& error) {
   if (failure_) return;
   failure_ = error;
-  loop_.logger("log").error("The log directory {} is offline: {}. Repair the disk, then restart the node",
-                            path_, error.message);
-  for (const auto& [partition, log] : logs_) log->mark_failed(error);
   for (const auto& [partition, log] : removing_) log->mark_failed(error);
+  for (const auto& [partition, log] : logs_) {
+    log->mark_failed(error);
+    log->close_files();
+  }
   loop_.post(lifetime_.guard([this] {
     const auto alive = lifetime_.watch();
     if (failure_listener_) failure_listener_(*failure_);

@@ -31,7 +31,7 @@ struct DirectoryOptions {
   uint64_t journal_file_bytes = 32 << 20;
   // With disk durability, logs take a checkpoint when this much has been written, which bounds a recovery.
   uint64_t unchecked_bytes = 64 << 20;
-  // Each holds at most two files open.
+  // Each holds at most two files open, and this many may be lent to fetches and syncs.
   size_t max_open_logs = 512;
 };
 
@@ -50,8 +50,8 @@ class Directory {
   // Touches no file: the folder appears with the first append, or at a clean stop.
   Log& create(TopicPartition partition, Uuid topic_id, LogOptions options);
   // The log must not be used again. Its files go in the background; the partition may be created again at
-  // once.
-  void remove(Log& log);
+  // once. `gone` is called when no crash can bring it back, unless the directory fails first.
+  void remove(Log& log, runtime::Job gone = nullptr);
   Log* find(const TopicPartition& partition) const;
 
   // Set once a write or a sync has failed. All logs here have then failed too.
@@ -67,9 +67,13 @@ class Directory {
   friend class Log;
 
   void note_use(Log& log);
+  // A file stays open for as long as a response or a job has it, so only so many may.
+  bool may_lend() const { return static_cast<size_t>(loans_.use_count()) <= options_.max_open_logs; }
+  std::shared_ptr<runtime::File> lend(std::shared_ptr<runtime::File> file) const;
   void rest_idle_logs();
   bool is_removing(const TopicPartition& partition) const;
   void delete_files(Log& log);
+  runtime::Task<> delete_folder(Log* log);
   void journal_write(Log& log, const Segment& segment);
   void journal_cut(Log& log, Offset segment, uint32_t position);
   void journal_forget(Log& log, Offset first_kept, runtime::Job done);
@@ -84,6 +88,9 @@ class Directory {
   std::unique_ptr<Journal> journal_;
   std::map<TopicPartition, std::unique_ptr<Log>> logs_;
   std::multimap<TopicPartition, std::unique_ptr<Log>> removing_;
+  std::map<const Log*, runtime::Job> awaiting_removal_;
+  // Each loan holds a reference.
+  std::shared_ptr<const bool> loans_ = std::make_shared<bool>();
   std::vector<Log*> awake_;
   std::deque<Log*> holding_files_;
   runtime::Timer rest_timer_;
@@ -96,6 +103,7 @@ class Directory {
   std::optional<Error> failure_;
   runtime::Callback<Error> failure_listener_;
   runtime::Lifetime lifetime_;
+  runtime::TaskScope deletions_;
 };
 
 }  // namespace skidway::log

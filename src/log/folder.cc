@@ -19,6 +19,15 @@ std::string folder_of(const std::string& directory, const TopicPartition& partit
   return fmt::format("{}/{}", directory, partition);
 }
 
+std::optional<TopicPartition> partition_named(const std::string& name) {
+  const size_t dash = name.rfind('-');
+  if (dash == std::string::npos || dash == 0) return std::nullopt;
+  const auto number = parse_number<int32_t>(std::string_view(name).substr(dash + 1));
+  if (!number) return std::nullopt;
+  TopicPartition partition{name.substr(0, dash), *number};
+  return partition.to_string() == name ? std::optional(partition) : std::nullopt;
+}
+
 std::string offset_file(const std::string& folder, Offset offset, std::string_view extension) {
   return fmt::format("{}/{:020}{}", folder, offset.value, extension);
 }

@@ -22,6 +22,7 @@ constexpr std::string_view cleaned_suffix = ".cleaned";
 constexpr std::string_view swap_suffix = ".swap";
 
 std::string folder_of(const std::string& directory, const TopicPartition& partition);
+std::optional<TopicPartition> partition_named(const std::string& name);
 std::string offset_file(const std::string& folder, Offset offset, std::string_view extension);
 std::string topic_id_file(const std::string& folder);
 std::string epochs_file(const std::string& folder);

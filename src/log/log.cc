@@ -226,6 +226,15 @@ void Log::truncate_fully_and_start_at(Offset offset) {
   begin_cut({});
 }
 
+bool Log::take_state_of(const Log& original) {
+  if (original.producers_stale_ || original.end_offset() != end_offset()) return false;
+  epochs_ = original.epochs_;
+  epochs_.changed = true;
+  producers_ = original.producers_;
+  snapshot_offset_ = Offset();
+  return true;
+}
+
 void Log::begin_cut(Cut cut) {
   ++truncations_;
   if (chore_ != nullptr && cut.segment < chore_->end_) revoke_chore();

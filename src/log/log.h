@@ -137,6 +137,10 @@ class Log {
   // Both take effect at once, and report a failure to the listener.
   void truncate_to(Offset offset);
   void truncate_fully_and_start_at(Offset offset);
+  uint32_t truncations() const { return truncations_; }
+  // For a copy that has reached the end of `original`: takes over what that knows of epochs and producers, of
+  // which the records may no longer tell. False if it cannot now.
+  bool take_state_of(const Log& original);
 
   // Begins a new segment, unless the last is empty.
   void roll();

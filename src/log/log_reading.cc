@@ -5,6 +5,7 @@
 #include "log/directory.h"
 #include "log/folder.h"
 #include "log/log.h"
+#include "log/verification.h"
 #include "protocol/record_batch.h"
 
 namespace skidway::log {
@@ -132,8 +133,21 @@ Result<Records> Log::read_at(Place start, size_t max_bytes, Offset limit, bool a
   if (end <= start.position) return Records();
   const uint32_t size = end - start.position;
   const bool cold = is_cold(start);
-  return Records{SKIDWAY_TRY(segment.read(start.position, size, cold || size >= smallest_slice_bytes)), cold,
-                 segment.base_offset(), segment_end};
+  const bool may_lend = directory_ == nullptr || directory_->may_lend();
+  const bool as_slice = cold || (size >= smallest_slice_bytes && may_lend);
+  Records records{SKIDWAY_TRY(segment.read(start.position, size, as_slice)), cold, segment.base_offset(),
+                  segment_end};
+  if (cold && !may_lend) {
+    // Files are short, so the loop does now what the pool would do later.
+    if (drop_damaged(records) && records.batches.empty())
+      return damage_error(segment.path(), start.position, "no sound batch starts there");
+    return Records{SKIDWAY_TRY(records.batches.gather()), false, segment.base_offset(), segment_end};
+  }
+  for (runtime::Payload::Part& part : records.batches.parts()) {
+    if (part.in_file() && directory_ != nullptr)
+      part.slice.file = directory_->lend(std::move(part.slice.file));
+  }
+  return records;
 }
 
 Result<int64_t> Log::timestamp_at(Offset offset) {

@@ -170,8 +170,9 @@ Result<SyncPlan> Log::plan_sync(bool with_data, bool checkpoint) {
     if (!segment.file_exists) continue;
     if (!std::exchange(segment.name_synced, true)) plan.new_files = true;
     if (with_data && !std::exchange(segment.data_synced, true)) {
-      if (auto file = segment.file_if_open()) {
-        plan.open_files.push_back(std::move(file));
+      if (auto file = segment.file_if_open(); file && (directory_ == nullptr || directory_->may_lend())) {
+        plan.open_files.push_back(directory_ == nullptr ? std::move(file)
+                                                        : directory_->lend(std::move(file)));
       } else {
         plan.closed_files.push_back(segment.path());
       }

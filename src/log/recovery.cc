@@ -6,7 +6,6 @@
 #include "log/folder.h"
 #include "log/folder_recovery.h"
 #include "log/journal.h"
-#include "log/text_table.h"
 #include "runtime/loop.h"
 
 namespace skidway::log {
@@ -18,15 +17,6 @@ using runtime::Task;
 constexpr size_t recoveries_at_once = 8;
 constexpr size_t partitions_per_job = 8;
 constexpr Duration progress_interval = 5s;
-
-std::optional<TopicPartition> partition_named(const std::string& name) {
-  const size_t dash = name.rfind('-');
-  if (dash == std::string::npos || dash == 0) return std::nullopt;
-  const auto number = parse_number<int32_t>(std::string_view(name).substr(dash + 1));
-  if (!number) return std::nullopt;
-  TopicPartition partition{name.substr(0, dash), *number};
-  return partition.to_string() == name ? std::optional(partition) : std::nullopt;
-}
 
 // Also removes what is left of deleted partitions.
 Result<std::vector<TopicPartition>> list_partitions(runtime::Disk& disk, const Logger& logger,
@@ -43,7 +33,7 @@ Result<std::vector<TopicPartition>> list_partitions(runtime::Disk& disk, const L
       partitions.push_back(std::move(*partition));
     } else if (name.ends_with("-delete") && name.contains('.')) {
       SKIDWAY_TRY(disk.remove(folder));
-    } else {
+    } else if (!name.ends_with("-future")) {
       logger.warning("Leaving {} alone: it is not the folder of a partition", folder);
     }
   }

@@ -82,13 +82,15 @@ std::vector<BrokerRole::Setup> BrokerRole::share_out(std::vector<replication::Lo
                                    .failure = all.failure});
     }
     for (log::RecoveredLog& log : all.logs) share_of(log.partition).logs.push_back(std::move(log));
+    for (log::FutureFolder& future : all.futures)
+      share_of(future.partition).futures.push_back(std::move(future));
   }
   return setups;
 }
 
 BrokerRole::Setup BrokerRole::setup_for(size_t number) {
   Setup setup{.loop_number = number, .loops = shares_.size()};
-  // Half of the files for logs, at two each; the rest is for connections.
+  // Three quarters of the files at the most, at three for each log; the rest is for connections.
   setup.max_open_logs =
       std::max<size_t>(resources_.open_files / 4 / shares_.size() / online_directories_.size(), 8);
   setup.propose = [this, &home = *resources_.data_loops[number]](
@@ -101,6 +103,7 @@ BrokerRole::Setup BrokerRole::setup_for(size_t number) {
   setup.on_storage_failure = [this](size_t directory, Error error) {
     loop_.post([this, directory, error = std::move(error)] { directories_.take_offline(directory, error); });
   };
+  setup.on_placement_changed = [this] { loop_.post([this] { reporter_.look_again(); }); };
   return setup;
 }
 

@@ -62,6 +62,7 @@ bool DirectoryKeeper::is_expendable(size_t number) const {
 void DirectoryKeeper::take_offline(size_t number, const Error& error) {
   Directory& directory = directories_[number];
   if (!directory.online) return;
+  if (closing_ && error.kind == Failure::no_space) return abandon(number);
   if (!is_expendable(number) && !fatal_) fatal_ = error;
   directory.online = false;
   any_failed_ = true;
@@ -272,14 +273,20 @@ Task<> DirectoryKeeper::close_one(size_t number, BrokerEpoch epoch,
   directory.finished.callback()();
 }
 
-// It is then left as a crash would leave it.
 Task<> DirectoryKeeper::abandon_if_full(size_t number) {
   const Directory& directory = directories_[number];
   do {
     co_await runtime::sleep(loop_, settings_.log_dir_failure_timeout);
   } while (directory.room->level() != log::Room::Level::none);
+  if (directory.online) abandon(number);
+}
+
+// It is left as a crash would leave it.
+void DirectoryKeeper::abandon(size_t number) {
+  Directory& directory = directories_[number];
   loop_.logger("log").warning("{} is too full for a clean stop, so the next start will recover it",
                               directory.path);
+  directory.online = false;
   directory.finished.callback()();
 }
 

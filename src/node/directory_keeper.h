@@ -76,6 +76,7 @@ class DirectoryKeeper {
   void ask_after_disks(size_t loop);
   runtime::Task<> close_one(size_t number, BrokerEpoch epoch, std::vector<runtime::Future<>> closed_by_loops);
   runtime::Task<> abandon_if_full(size_t number);
+  void abandon(size_t number);
   void wake_all();
 
   runtime::Loop& loop_;

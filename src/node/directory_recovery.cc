@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "node/directory_keeper.h"
 
@@ -21,8 +22,52 @@ Task<> open_one(runtime::Loop& loop, LogDirectory* directory, runtime::Callback<
     directory->failure = measured.error();
     co_return done(BrokerEpoch());
   }
+  Task<Result<std::vector<log::FutureFolder>>> listing = runtime::in_pool(
+      loop, [&disk = loop.disk(), path = directory->path] { return log::list_futures(disk, path); });
+  Result<std::vector<log::FutureFolder>> futures = co_await listing;
+  if (!futures) {
+    directory->failure = futures.error();
+    co_return done(BrokerEpoch());
+  }
   directory->logs = std::move(recovered->logs);
+  directory->futures = std::move(*futures);
   done(recovered->previous_broker_epoch);
+}
+
+// A copy beside its original starts again. One that is alone takes its place, unless the original may be in a
+// directory that is offline.
+Task<Result<>> settle_futures(runtime::Loop& loop, std::vector<LogDirectory>* directories) {
+  if (std::ranges::all_of(*directories, [](const LogDirectory& each) { return each.futures.empty(); }))
+    co_return Result<>();
+  std::set<std::pair<Uuid, int32_t>> originals;
+  bool all_online = true;
+  for (const LogDirectory& directory : *directories) {
+    all_online = all_online && !directory.failure;
+    for (const log::RecoveredLog& log : directory.logs)
+      originals.emplace(log.topic_id, log.partition.partition);
+  }
+  for (LogDirectory& directory : *directories) {
+    for (const log::FutureFolder& future : std::exchange(directory.futures, {})) {
+      const bool alone = !originals.contains({future.topic_id, future.partition.partition});
+      if (alone && all_online) {
+        Task<Result<log::RecoveredLog>> promoting =
+            runtime::in_pool(loop, [&disk = loop.disk(), logger = loop.logger("log"), future] {
+              return log::promote_future(disk, logger, future);
+            });
+        Result<log::RecoveredLog> promoted = co_await promoting;
+        if (!promoted) co_return std::unexpected(promoted.error());
+        loop.logger("log").info("Finished the move of {} to {}", future.partition, directory.path);
+        directory.logs.push_back(std::move(*promoted));
+        continue;
+      }
+      directory.futures.push_back(future);
+      if (alone) continue;
+      Task<Result<>> discarding =
+          runtime::in_pool(loop, [&disk = loop.disk(), future] { return log::discard_future(disk, future); });
+      if (const Result<> discarded = co_await discarding; !discarded) co_return discarded;
+    }
+  }
+  co_return Result<>();
 }
 
 // Logs of one name but different topics are for the metadata to choose between.
@@ -76,6 +121,8 @@ Task<Result<OpenedDirectories>> open_directories(runtime::Loop& loop, const conf
       co_return std::unexpected(*directory.failure);
     report_offline(loop, directory.path, *directory.failure);
   }
+  if (Result<> settled = co_await settle_futures(loop, &directories); !settled)
+    co_return std::unexpected(settled.error());
   if (Result<> distinct = check_for_twins(directories); !distinct)
     co_return std::unexpected(distinct.error());
   co_return OpenedDirectories{std::move(directories), *previous};

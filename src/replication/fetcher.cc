@@ -11,6 +11,10 @@ using protocol::FetchRequest;
 using protocol::FetchResponse;
 using protocol::ListOffsetsRequest;
 
+// How long a fetch waits for one partition's sync, and how often one that it has left out is looked at.
+constexpr Duration longest_sync_wait = 500ms;
+constexpr Duration disk_poll_interval = 50ms;
+
 // Most errors only mean that the leader sees the same metadata a moment later, so the first pause is short.
 Duration longer_backoff(Duration backoff, Duration longest) {
   return std::min<Duration>(2 * backoff + 2ms, longest);
@@ -29,6 +33,7 @@ struct Fetcher::Followed final : PartitionWatcher {
     if (change == Change::marks && requested.known()) fetcher.moved_.insert(key());
     fetcher.fetch_soon();
   }
+  bool unsynced() const { return partition->log().durable_offset() < partition->log().end_offset(); }
   Key key() const { return {partition->topic_id(), partition->name().partition}; }
 
   Fetcher& fetcher;
@@ -37,6 +42,7 @@ struct Fetcher::Followed final : PartitionWatcher {
   Offset requested;
   Duration backoff{};
   Instant rest_until;
+  bool lacks_room = false;
   runtime::Lifetime lifetime;
 };
 
@@ -46,7 +52,8 @@ Fetcher::Fetcher(runtime::Loop& loop, const config::Settings& settings, NodeId l
       log_(loop.logger("replication")),
       leader_(leader),
       retry_(loop),
-      interruption_(loop) {}
+      interruption_(loop),
+      patience_(loop) {}
 
 Fetcher::~Fetcher() = default;
 
@@ -112,7 +119,12 @@ void Fetcher::fetch_soon() {
 Instant Fetcher::wake_rested() {
   Instant next = Instant::max();
   std::erase_if(resting_, [&](const Key& key) {
-    const Instant until = followed_.at(key).rest_until;
+    Followed& followed = followed_.at(key);
+    Instant& until = followed.rest_until;
+    if (until <= loop_.now()) {
+      followed.lacks_room = followed.lacks_room && !followed.partition->admit(0);
+      if (followed.lacks_room || followed.unsynced()) until = loop_.now() + disk_poll_interval;
+    }
     if (until <= loop_.now()) return moved_.insert(key), true;
     next = std::min(next, until);
     return false;
@@ -128,14 +140,22 @@ void Fetcher::fetch() {
     if (!resting_.empty()) retry_.start_at(next_rested, [this] { fetch(); });
     return;
   }
-  for (const Key& key : moved_) {
-    const log::Log& log = followed_.at(key).partition->log();
-    if (log.durable_offset() < log.end_offset()) return;
+  if (std::ranges::any_of(moved_, [this](const Key& key) { return followed_.at(key).unsynced(); })) {
+    if (!patience_.pending()) patience_.start(longest_sync_wait, [this] { rest_unsynced(); });
+    return;
   }
+  patience_.cancel();
   in_flight_ = true;
   client_->send(build_request(next_rested - loop_.now()),
                 settings_.replica_fetch_wait_max + settings_.replica_socket_timeout,
                 [this](Result<FetchResponse> response) { on_response(std::move(response)); });
+}
+
+void Fetcher::rest_unsynced() {
+  for (const Key& key : std::set(moved_)) {
+    if (Followed& followed = followed_.at(key); followed.unsynced()) rest(followed);
+  }
+  fetch_soon();
 }
 
 FetchRequest Fetcher::build_request(Duration longest_wait) {
@@ -216,6 +236,12 @@ void Fetcher::take(Followed& followed, const FetchResponse::PartitionData& data)
         std::min(data.diverging_epoch.end_offset, own_end.known() ? own_end : partition.log().end_offset()));
     moved_.insert(followed.key());
     return;
+  }
+  followed.lacks_room = !data.records.empty() && !partition.admit(data.records.size());
+  if (followed.lacks_room) {
+    // Where the leader's log starts now may be what makes room.
+    partition.follow_marks(data.log_start_offset, data.compacted_by_all);
+    return rest(followed);
   }
   // Decoding gives one slice of memory, so gathering cannot fail.
   const Result<> appended = partition.append_from_leader(*data.records.gather(), data.high_watermark);

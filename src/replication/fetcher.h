@@ -1,7 +1,8 @@
 // Copies the partitions of one loop that one leader leads, over one connection and one fetch session.
 //
 // A fetch offset acknowledges all before it, so the next fetch leaves only when what the last one brought
-// is durable. A request names only the partitions whose position has moved.
+// is durable. A request names only the partitions whose position has moved. One whose directory is full or
+// slow rests outside the session, so that it holds up no other.
 #pragma once
 
 #include <map>
@@ -38,6 +39,7 @@ class Fetcher {
   void fetch_soon();
   void fetch();
   Instant wake_rested();
+  void rest_unsynced();
   protocol::FetchRequest build_request(Duration longest_wait);
   void on_response(Result<protocol::FetchResponse> response);
   void take(Followed& followed, const protocol::FetchResponse::PartitionData& data);
@@ -61,7 +63,7 @@ class Fetcher {
   bool fetch_due_ = false;
   Duration connection_backoff_{};
   Instant next_attempt_;
-  runtime::Timer retry_, interruption_;
+  runtime::Timer retry_, interruption_, patience_;
   runtime::Lifetime lifetime_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "metadata/topic_name.h"
+
 namespace skidway::replication {
 
 Partition::Partition(runtime::Loop& loop, PartitionHost& host, NodeId self, log::Log& log,
@@ -87,11 +89,17 @@ void Partition::on_log_progress() {
   if (is_leader()) advance_high_watermark();
 }
 
+bool Partition::admit(size_t bytes) {
+  return !appends_held_ &&
+         (room_ == nullptr || room_->admit(bytes, metadata::is_internal_topic(name_.topic)));
+}
+
 void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done) {
   if (const ErrorCode error = check_leader(LeaderEpoch()); error != ErrorCode::none)
     return done({refuse_for_now(error)});
   if (may_be_deposed()) return done({refuse_for_now(ErrorCode::not_leader_or_follower)});
   if (acks == Acks::all && !enough_in_sync()) return done({refuse_for_now(ErrorCode::not_enough_replicas)});
+  if (!admit(batch.size())) return done({refuse_for_now(ErrorCode::kafka_storage_error)});
   const Offset previous_end = log_->end_offset();
   const Result<log::Appended, ErrorCode> appended = log_->append_as_leader(std::move(batch), leader_epoch());
   if (!appended) return done({.error = explain(appended.error()), .log_start_offset = log_->start_offset()});

@@ -12,6 +12,7 @@
 #include "base/queue.h"
 #include "config/topic_settings.h"
 #include "log/log.h"
+#include "log/room.h"
 #include "metadata/image.h"
 #include "protocol/error_code.h"
 #include "replication/isr_proposal.h"
@@ -133,6 +134,16 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void assign(Assignment assignment);
   void stop();
 
+  // Without one there is always room. It outlives the partition's use.
+  void set_room(log::RoomMeter* room) { room_ = room; }
+  // Whether it takes `bytes` of records now, in any role.
+  bool admit(size_t bytes);
+  // For a move to another directory. While it lasts no tombstone goes, since the copy may need it.
+  void set_moving(bool moving) { moving_ = moving; }
+  void hold_appends(bool hold) { appends_held_ = hold; }
+  // A change of the ISR may be under way, of which only this object knows.
+  bool awaits_verdict() const { return proposed_isr_.has_value(); }
+
   // Takes one valid batch. `done` may be called from within this call, if the batch is refused or needs no
   // wait. Appends that succeed with the same `acks` are answered in the order of their offsets.
   void append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done);
@@ -223,6 +234,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   std::vector<PartitionWatcher*> watchers_;
   Instant disk_progress_at_;
   bool disk_watched_ = false;
+  log::RoomMeter* room_ = nullptr;
+  bool moving_ = false;
+  bool appends_held_ = false;
 
   Offset epoch_start_offset_;
   std::vector<Follower> followers_;

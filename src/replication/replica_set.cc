@@ -6,6 +6,7 @@
 #include "protocol/record_batch.h"
 #include "replication/fetcher.h"
 #include "replication/log_options.h"
+#include "replication/mover.h"
 
 namespace skidway::replication {
 
@@ -20,7 +21,8 @@ ReplicaSet::ReplicaSet(runtime::Loop& loop, const config::Settings& settings, Se
       setup_(std::move(setup)),
       image_(std::make_shared<metadata::Image>()),
       shares_(setup_.directories.size()),
-      lag_timer_(loop) {
+      lag_timer_(loop),
+      mover_(std::make_unique<Mover>(*this)) {
   for (LogDirectory& directory : setup_.directories) {
     const size_t number = directories_.size();
     log::DirectoryOptions options{.max_open_logs = setup_.max_open_logs};
@@ -28,6 +30,7 @@ ReplicaSet::ReplicaSet(runtime::Loop& loop, const config::Settings& settings, Se
     if (directory.room) {
       const uint64_t share = directory.room->space().total_bytes / 64 / setup_.loops;
       options.journal_file_bytes = std::min(options.journal_file_bytes, share);
+      shares_[number].room = std::make_unique<log::RoomMeter>(loop, directory.room, setup_.loops);
     }
     directories_.push_back(std::make_unique<log::Directory>(loop, directory.path,
                                                             static_cast<int>(setup_.loop_number), options));
@@ -44,6 +47,7 @@ ReplicaSet::ReplicaSet(runtime::Loop& loop, const config::Settings& settings, Se
       }
     }
   }
+  note_futures();
 }
 
 ReplicaSet::~ReplicaSet() = default;
@@ -57,6 +61,7 @@ void ReplicaSet::adopt(log::RecoveredLog recovered, size_t directory) {
 void ReplicaSet::add(log::Log& log, size_t directory, Offset high_watermark) {
   PartitionHost& host = *this;
   auto partition = std::make_shared<Partition>(loop_, host, settings_.node_id, log, high_watermark);
+  partition->set_room(shares_[directory].room.get());
   const auto& [topic, index] = log.partition();
   const bool added =
       topics_[topic].replicas.try_emplace(index, Replica{std::move(partition), directory}).second;
@@ -100,7 +105,7 @@ void ReplicaSet::apply(std::shared_ptr<const metadata::Image> image, const metad
       for (const int32_t index : partitions) apply_partition(*image_->topic(id), index);
     }
   }
-  started_ = true;
+  if (!std::exchange(started_, true)) resume_moves();
   update_fetchers();
 }
 
@@ -117,6 +122,7 @@ void ReplicaSet::apply_everything() {
 void ReplicaSet::apply_partition(const metadata::Topic& topic, int32_t index) {
   if (home_of(topic.name, index, setup_.loops) != setup_.loop_number) return;
   const metadata::Partition& assignment = *topic.partition(index);
+  if (mover_->is_switching({topic.name, index})) return;
   const bool here = find(topic.name, index) != nullptr;
   const bool offline = !here && is_offline(topic.name, index);
   if (!assignment.has_replica(settings_.node_id)) {
@@ -131,7 +137,7 @@ void ReplicaSet::apply_partition(const metadata::Topic& topic, int32_t index) {
       local.offline[index] = {topic.id, *home};
       return;
     }
-    const size_t directory = choose_directory(assignment);
+    const size_t directory = choose_directory({topic.name, index}, assignment);
     add(directories_[directory]->create({topic.name, index}, topic.id,
                                         log_options(*local.settings, settings_)),
         directory, Offset(0));
@@ -200,6 +206,7 @@ void ReplicaSet::remove_unassigned(const std::string& name) {
 }
 
 void ReplicaSet::retire(const std::shared_ptr<Partition>& partition) {
+  mover_->cancel(partition->name());
   const bool led = partition->is_leader();
   if (const auto fetcher = fetchers_.find(partition->assignment().leader); fetcher != fetchers_.end()) {
     fetcher->second->remove(*partition);
@@ -283,6 +290,7 @@ std::optional<Instant> ReplicaSet::followers_needed_since() const {
 
 void ReplicaSet::stop() {
   stopped_ = true;
+  mover_->stop();
   for (const auto& [name, topic] : topics_) {
     for (const auto& [index, replica] : topic.replicas) retire(replica.partition);
   }

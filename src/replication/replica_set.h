@@ -10,6 +10,7 @@
 
 #include "config/settings.h"
 #include "log/checkpoints.h"
+#include "log/future.h"
 #include "log/recovery.h"
 #include "log/room.h"
 #include "metadata/image.h"
@@ -18,6 +19,7 @@
 namespace skidway::replication {
 
 class Fetcher;
+class Mover;
 
 // Which of `loops` loops a partition lives on. A topic's partitions go round them.
 size_t home_of(std::string_view topic, int32_t partition, size_t loops);
@@ -30,6 +32,9 @@ struct LogDirectory {
   std::optional<Error> failure;     // It is offline.
   // This loop's share of what was found there.
   std::vector<log::RecoveredLog> logs;
+  // Moves to here that were interrupted. One whose original was not found may be in a directory that is
+  // offline.
+  std::vector<log::FutureFolder> futures;
 };
 
 // A replica whose directory the metadata does not have right.
@@ -56,9 +61,11 @@ class ReplicaSet final : PartitionHost {
     size_t loops = 1;
     size_t max_open_logs = 512;
     std::vector<LogDirectory> directories;
-    // Both are called on this loop, and so is the callback of `propose`.
+    // All are called on this loop, and so is the callback of `propose`.
     runtime::Callback<IsrProposal, runtime::Callback<IsrVerdict>> propose;
     runtime::Callback<size_t, Error> on_storage_failure;
+    // `misplaced` may have changed.
+    runtime::Job on_placement_changed;
   };
 
   // `settings` outlives it.
@@ -107,6 +114,8 @@ class ReplicaSet final : PartitionHost {
   void take_offline(size_t directory, const Error& error);
   bool is_offline(Uuid directory) const;
   std::vector<Misplaced> misplaced() const;
+  // Begins to move the replica there. If it is not here yet, that is where it will be made.
+  ErrorCode move(const TopicPartition& partition, size_t directory);
   std::vector<LogSummary> summarize() const;
   // For each directory: how long the replica that has waited longest has had no append made durable.
   std::vector<Duration> disk_stalls();
@@ -118,6 +127,8 @@ class ReplicaSet final : PartitionHost {
   void close(size_t directory, runtime::Callback<Result<>> done);
 
  private:
+  friend class Mover;
+
   struct Replica {
     std::shared_ptr<Partition> partition;
     size_t directory = 0;
@@ -129,6 +140,7 @@ class ReplicaSet final : PartitionHost {
   // This loop's use of a directory.
   struct Share {
     size_t logs = 0;
+    std::unique_ptr<log::RoomMeter> room;
   };
   struct LocalTopic {
     std::shared_ptr<const config::TopicSettings> settings;
@@ -169,7 +181,15 @@ class ReplicaSet final : PartitionHost {
   size_t directory_named(Uuid id) const;
   // For a replica that has no log here: what to call its directory, if it may be in one that is offline.
   std::optional<Uuid> offline_home(const metadata::Partition& partition) const;
-  size_t choose_directory(const metadata::Partition& partition) const;
+  size_t choose_directory(const TopicPartition& name, const metadata::Partition& partition);
+  void note_futures();
+  void resume_moves();
+  // The switch of a move: takes the replica out and removes its log, and then either puts it back or leaves
+  // it offline. The images of the time between are then applied to it.
+  void withdraw(Partition& partition, runtime::Job gone);
+  void reinstate(log::RecoveredLog recovered, size_t directory, const Assignment& assignment);
+  void lose(const TopicPartition& partition, Uuid topic_id);
+  void reconsider(const TopicPartition& partition);
 
   runtime::Loop& loop_;
   const config::Settings& settings_;
@@ -191,6 +211,9 @@ class ReplicaSet final : PartitionHost {
   std::multimap<std::string, runtime::Callback<const std::shared_ptr<Partition>&>> leadership_watchers_;
   std::vector<runtime::Callback<const std::string&, Uuid>> removal_watchers_;
   runtime::Callback<std::shared_ptr<Partition>, Offset> damage_watcher_;
+  // The directories that were asked for, for replicas that are yet to come.
+  std::map<TopicPartition, size_t> wishes_;
+  std::unique_ptr<Mover> mover_;
 };
 
 }  // namespace skidway::replication

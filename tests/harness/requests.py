@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kafka.protocol.admin import (
+    AlterReplicaLogDirsRequest,
     CreateTopicsRequest,
     DeleteRecordsRequest,
     DeleteTopicsRequest,
@@ -50,6 +51,12 @@ def create_placed_topic(name: str, brokers: Sequence[int], configs: Mapping[str,
 def delete_topic(name: str) -> Any:
     topic = DeleteTopicsRequest.DeleteTopicState(name=name)
     return DeleteTopicsRequest(version=6, topics=[topic], timeout_ms=TIMEOUT_MS)
+
+
+def alter_replica_log_dirs(topic: str, partition: int, directory: object, version: int = 2) -> Any:
+    dir_type = AlterReplicaLogDirsRequest.AlterReplicaLogDir
+    topics = [dir_type.AlterReplicaLogDirTopic(name=topic, partitions=[partition])]
+    return AlterReplicaLogDirsRequest(version=version, dirs=[dir_type(path=str(directory), topics=topics)])
 
 
 def describe_log_dirs(topics: Mapping[str, Sequence[int]] | None = None, version: int = 4) -> Any:

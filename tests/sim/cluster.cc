@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <ranges>
+
 namespace skidway::sim {
 namespace {
 
@@ -64,8 +66,7 @@ config::Settings Cluster::settings_of(int node) const {
 
 void Cluster::start(int node) {
   Member& member = nodes_[node];
-  member.may_give_up = member.machine.disk().failing || member.machine.disk().failing_syncs ||
-                       volume(node, first_directory).foreign_bytes > 0;
+  member.may_give_up = member.machine.disk().failing || member.machine.disk().failing_syncs;
   node::Resources resources{member.machine.add_loop()};
   // The number of loops differs from run to run, as it may when a node moves to another machine.
   for (uint64_t loops = 1 + world_.random().below(3); loops > 0; --loops) {
@@ -75,13 +76,27 @@ void Cluster::start(int node) {
                                                 [this, node](Result<> outcome) { on_ended(node, outcome); });
 }
 
+// What a node with a faulty directory is meant to stop for.
+bool Cluster::is_excused(int node, const Error& error) {
+  if (layout_.two_directories && error.message.contains("could not tell the controller")) return true;
+  // Formatting needs every directory.
+  const bool unformatted =
+      !machine(node).disk().exists(fmt::format("{}/meta.properties", second_directory)) ||
+      !machine(node).disk().exists(fmt::format("{}/meta.properties", first_directory));
+  if (layout_.two_directories && unformatted && error.message.contains(second_directory)) return true;
+  // A start needs some room; a node that has started must do without.
+  for (const std::string& line : world_.log_lines() | std::views::reverse) {
+    if (!line.contains(host_of(node) + " ")) continue;
+    if (line.contains("lifecycle: registered") || line.contains("is ready")) return false;
+    if (line.contains("starts as node")) return error.kind == Failure::no_space;
+  }
+  return false;
+}
+
 void Cluster::on_ended(int node, const Result<>& outcome) {
   Member& member = nodes_[node];
-  // With two directories, one may fail while no controller can be told.
-  const bool excused =
-      member.may_give_up || (!outcome && layout_.two_directories &&
-                             outcome.error().message.contains("could not tell the controller"));
-  if (!outcome && !excused) ADD_FAILURE() << host_of(node) << " gave up: " << outcome.error().message;
+  if (!outcome && !member.may_give_up && !is_excused(node, outcome.error()))
+    ADD_FAILURE() << host_of(node) << " gave up: " << outcome.error().message;
   // It cannot be destroyed from within its own turn.
   world_.after(0s, lifetime_.guard([this, node, ended = member.machine.run()] {
     if (machine(node).run() != ended) return;

@@ -71,6 +71,7 @@ class Cluster {
 
   bool is_broker(int node) const { return layout_.brokers == 0 || node >= layout_.controllers; }
   config::Settings settings_of(int node) const;
+  bool is_excused(int node, const Error& error);
   void on_ended(int node, const Result<>& outcome);
 
   World& world_;

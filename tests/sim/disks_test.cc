@@ -1,10 +1,12 @@
-// Brokers with a directory that fails, hangs or fills.
+// Brokers with a directory that fails, hangs or fills, and replicas that move between directories.
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
+#include "protocol/messages/alter_replica_log_dirs_request.h"
 #include "protocol/messages/create_topics_request.h"
+#include "protocol/messages/delete_records_request.h"
 #include "protocol/messages/delete_topics_request.h"
 #include "protocol/messages/describe_log_dirs_request.h"
 #include "protocol/messages/list_offsets_request.h"
@@ -69,10 +71,16 @@ class Operator {
     return ask(request).responses.at(0).partition_responses.at(0).error_code;
   }
 
-  Offset end_offset(const std::string& topic, int32_t partition) {
-    protocol::ListOffsetsRequest request{.replica_id = NodeId()};
-    request.topics = {{topic, {{partition, LeaderEpoch(), -1}}}};
-    return ask(request).topics.at(0).partitions.at(0).offset;
+  Offset end_offset(const std::string& topic, int32_t partition) { return offset(topic, partition, -1); }
+  Offset start_offset(const std::string& topic, int32_t partition) { return offset(topic, partition, -2); }
+
+  ErrorCode move(const std::string& topic, int32_t partition, const std::string& directory) {
+    const protocol::AlterReplicaLogDirsRequest request{.dirs = {{directory, {{topic, {partition}}}}}};
+    return ask(request).results.at(0).partitions.at(0).error_code;
+  }
+
+  bool sees_in(const std::string& directory, const std::string& topic, int32_t partition) {
+    return sees([&] { return std::ranges::count(partitions_in(directory, topic), partition) == 1; });
   }
 
   std::vector<int32_t> partitions_in(const std::string& directory, const std::string& topic) {
@@ -80,13 +88,21 @@ class Operator {
     for (const auto& result : ask(protocol::DescribeLogDirsRequest{.topics = std::nullopt}).results) {
       for (const auto& found : result.topics) {
         if (result.log_dir != directory || found.name != topic) continue;
-        for (const auto& partition : found.partitions) indexes.push_back(partition.partition_index);
+        for (const auto& partition : found.partitions) {
+          if (!partition.is_future_key) indexes.push_back(partition.partition_index);
+        }
       }
     }
     return indexes;
   }
 
  private:
+  Offset offset(const std::string& topic, int32_t partition, int64_t timestamp) {
+    protocol::ListOffsetsRequest request{.replica_id = NodeId()};
+    request.topics = {{topic, {{partition, LeaderEpoch(), timestamp}}}};
+    return ask(request).topics.at(0).partitions.at(0).offset;
+  }
+
   World& world_;
   runtime::Loop& loop_;
   Endpoint broker_;
@@ -233,6 +249,163 @@ TEST(FailedDirectory, CanBeTakenOutOfLogDirsAtAnyMomentWithoutLoss) {
     cluster.start(2);
     ASSERT_TRUE(workload.makes_progress(3));
     EXPECT_TRUE(workload.finish());
+  });
+}
+
+constexpr uint64_t small_disk = 4 << 20;
+
+TEST(FullDirectory, RefusesProducersWithinTheReserveUntilATopicIsDeleted) {
+  for_each_seed(5, [](World& world) {
+    LoneNode node(world, small_disk);
+    node.admin.create("hog", 6);
+    const int32_t hog = node.admin.partitions_in(second_directory, "hog").at(0);
+    int accepted = 0;
+    while (accepted < 1000 && node.admin.append("hog", hog, 20'000) == ErrorCode::none) ++accepted;
+    EXPECT_GT(accepted, 140);
+    world.run_for(30s);
+    EXPECT_GT(node.cluster.machine(0).disk().space(second_directory)->free_bytes, small_disk / 12);
+    EXPECT_EQ(node.admin.append("t", node.in_second), ErrorCode::kafka_storage_error);
+    EXPECT_EQ(node.admin.end_offset("t", node.in_second), Offset(1));
+    EXPECT_EQ(node.admin.append("t", node.in_first), ErrorCode::none);
+    node.admin.create("new", 4);
+    EXPECT_EQ(node.admin.partitions_in(first_directory, "new").size(), 4);
+
+    node.admin.remove("hog");
+    EXPECT_TRUE(node.admin.sees([&] { return node.admin.append("t", node.in_second) == ErrorCode::none; }));
+    EXPECT_EQ(world.times_logged("is nearly full"), 1);
+    EXPECT_EQ(world.times_logged("has room again"), 1);
+  });
+}
+
+TEST(FullDirectory, ThatAnotherProgramFilledStillLetsTheNodeRestartAndDeleteATopic) {
+  for_each_seed(9, [](World& world) {
+    LoneNode node(world, small_disk);
+    node.admin.create("hog", 6);
+    const int32_t hog = node.admin.partitions_in(first_directory, "hog").at(0);
+    for (int i = 0; i < 60; ++i) ASSERT_EQ(node.admin.append("hog", hog, 20'000), ErrorCode::none);
+    const auto fill = [&] {
+      node.cluster.volume(0, first_directory).foreign_bytes +=
+          node.cluster.machine(0).disk().space(first_directory)->free_bytes;
+    };
+    fill();
+    node.admin.append("hog", hog, 20'000);
+    world.run_for(30s);
+    fill();
+    if (!world.random().one_in(3)) node.restart(world.random().one_in(2));
+    EXPECT_EQ(node.admin.append("t", node.in_first), ErrorCode::kafka_storage_error);
+    EXPECT_EQ(node.admin.append("t", node.in_second), ErrorCode::none);
+    fill();
+    node.admin.remove("hog");
+    EXPECT_TRUE(node.admin.sees([&] { return node.admin.append("t", node.in_first) == ErrorCode::none; }));
+    EXPECT_EQ(node.cluster.machine(0).disk().status("/data/.skidway_ballast")->size, small_disk / 16);
+  });
+}
+
+TEST(FullDirectory, OfAFollowerHoldsUpNoneOfItsOtherPartitions) {
+  for_each_seed(5, [](World& world) {
+    Cluster cluster(world, {.settings = {{"replica.lag.time.max.ms", "3000"}},
+                            .two_directories = true,
+                            .capacity = 16 * small_disk});
+    Workload workload(world, cluster.broker_endpoints(), 12);
+    ASSERT_TRUE(workload.makes_progress(5));
+    Operator admin(world, cluster.broker_endpoints()[0]);
+    const std::vector<int32_t> stuck = admin.partitions_in(second_directory, payments_topic);
+    cluster.volume(0, second_directory).foreign_bytes = 16 * small_disk;
+    world.run_for(20s);
+    for (const auto& partition : admin.describe(payments_topic).partitions) {
+      if (partition.leader_id == NodeId(1)) continue;
+      EXPECT_EQ(std::ranges::count(partition.isr_nodes, NodeId(1)),
+                1 - std::ranges::count(stuck, partition.partition_index));
+    }
+    cluster.mend_disk(0);
+    ASSERT_TRUE(workload.makes_progress(5));
+    EXPECT_TRUE(workload.finish());
+    EXPECT_EQ(world.times_logged("is offline") + world.times_logged(": fenced broker"), 0);
+  });
+}
+
+std::ptrdiff_t folders_of(SimDisk& disk, const std::string& partition) {
+  std::ptrdiff_t count = 0;
+  for (const char* directory : {first_directory, second_directory}) {
+    count += std::ranges::count_if(disk.list(directory).value(),
+                                   [&](const auto& entry) { return entry.name.starts_with(partition); });
+  }
+  return count;
+}
+
+TEST(Move, SurvivesAPowerCutOrAStopAtAnyStep) {
+  std::ptrdiff_t finished_at_start = 0;
+  int seeds = 0;
+  for_each_seed(300, [&](World& world) {
+    LoneNode node(world);
+    const int32_t index = node.in_second;
+    for (int i = 1; i < 10; ++i) ASSERT_EQ(node.admin.append("t", index, 2000), ErrorCode::none);
+    const protocol::DeleteRecordsRequest deletion{.topics = {{"t", {{index, Offset(4)}}}},
+                                                  .timeout_ms = 1000};
+    ASSERT_EQ(node.admin.ask(deletion).topics.at(0).partitions.at(0).error_code, ErrorCode::none);
+    ASSERT_EQ(node.admin.move("t", index, first_directory), ErrorCode::none);
+    world.run_for(world.random().between(0ms, 60ms));
+    node.restart(world.random().one_in(4));
+
+    for (const char* directory : {first_directory, second_directory}) {
+      ASSERT_TRUE(node.admin.sees([&] { return node.admin.move("t", index, directory) == ErrorCode::none; }));
+      ASSERT_TRUE(node.admin.sees_in(directory, "t", index));
+      node.restart(false);
+      EXPECT_EQ(node.admin.start_offset("t", index), Offset(4));
+      EXPECT_EQ(node.admin.end_offset("t", index), Offset(10));
+      EXPECT_EQ(folders_of(node.cluster.machine(0).disk(), fmt::format("t-{}", index)), 1);
+    }
+    finished_at_start += world.times_logged("Finished the move");
+    ++seeds;
+  });
+  EXPECT_TRUE(finished_at_start > 0 || seeds < 300) << "no power cut fell between the two renames";
+}
+
+TEST(Move, LosesNothingIfEitherDirectoryFailsAtAnyStep) {
+  for_each_seed(200, [](World& world) {
+    Cluster cluster(
+        world, {.controllers = 1, .settings = {{"metadata.log.dir", "/metadata"}}, .two_directories = true});
+    Operator admin(world, cluster.broker_endpoints()[0]);
+    admin.create("t", 6);
+    const int32_t index = admin.partitions_in(second_directory, "t").at(0);
+    ASSERT_EQ(admin.append("t", index), ErrorCode::none);
+    ASSERT_EQ(admin.move("t", index, first_directory), ErrorCode::none);
+    world.run_for(world.random().between(0ms, 60ms));
+    cluster.volume(0, world.random().one_in(2) ? first_directory : second_directory).unreadable = true;
+    if (world.random().one_in(2)) world.run_for(2s);
+    cluster.cut_power(0);
+    cluster.start(0);
+    // It is either whole or offline.
+    const bool served = admin.append("t", index) == ErrorCode::none;
+    cluster.kill(0);
+    cluster.mend_disk(0);
+    cluster.start(0);
+    EXPECT_TRUE(admin.sees([&] { return admin.end_offset("t", index) == Offset(served ? 2 : 1); }));
+  });
+}
+
+TEST(Move, OfLeadersFollowersAndCoordinatorsGoesUnnoticedByClients) {
+  for_each_seed(15, [](World& world) {
+    Cluster cluster(world, {.two_directories = true});
+    Workload workload(world, cluster.broker_endpoints(), 3);
+    ASSERT_TRUE(workload.makes_progress(3));
+    std::deque<Operator> admins;
+    for (const Endpoint& broker : cluster.broker_endpoints()) admins.emplace_back(world, broker);
+    runtime::Random& random = world.random();
+    for (int round = 0; round < 60; ++round) {
+      const int node = static_cast<int>(random.below(3));
+      admins[node].move(random.one_in(4) ? "__consumer_offsets" : payments_topic,
+                        static_cast<int32_t>(random.below(3)),
+                        random.one_in(2) ? first_directory : second_directory);
+      world.run_for(random.between(0ms, 150ms));
+      if (!random.one_in(10)) continue;
+      cluster.cut_power(node);
+      cluster.start(node);
+    }
+    ASSERT_TRUE(workload.makes_progress(5));
+    EXPECT_TRUE(workload.finish());
+    EXPECT_GT(world.times_logged("Moved "), 5);
+    EXPECT_EQ(world.times_logged("Cannot move") + world.times_logged("loses committed records"), 0);
   });
 }
 

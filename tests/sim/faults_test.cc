@@ -23,12 +23,14 @@ constexpr std::string_view probes[] = {
     "Cut the metadata log",
     "Cutting the unfinished end",
     "Loaded the leader's snapshot",
+    "Moved accounts",
     "Resigned as leader",
     "Retention removes",
     "did not commit",
     "drops its uncommitted records",
     "finished no write",
     "has lost a log directory",
+    "is nearly full",
     "is offline",
     "is the most complete",
     "its heartbeats have stopped",
@@ -62,6 +64,7 @@ void run_under_faults(World& world) {
   layout.settings["leader.imbalance.check.interval.seconds"] = "3";
   layout.two_directories = random.one_in(3);
   for (const auto& [key, value] : Accounts::node_settings()) layout.settings[key] = value;
+  if (random.one_in(4)) layout.capacity = 256 << 20;
   Cluster cluster(world, layout);
   Workload workload(world, cluster.broker_endpoints(), 3);
   std::optional<Accounts> accounts;

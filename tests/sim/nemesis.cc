@@ -1,8 +1,11 @@
 #include "sim/nemesis.h"
 
+#include "protocol/messages/alter_replica_log_dirs_request.h"
+
 namespace skidway::sim {
 
 void Nemesis::strike() {
+  if (cluster_.layout().two_directories) move_replicas();
   const int node = any_node();
   const uint64_t draw = world_.random().below(20);
   const std::string deed = draw < 8    ? hit_process(node)
@@ -84,6 +87,21 @@ std::string Nemesis::hit_second_directory(int node) {
       volume.hanging = true;
       return "its second directory hangs";
   }
+}
+
+// It is no fault, but the next one should find some under way.
+void Nemesis::move_replicas() {
+  runtime::Random& random = world_.random();
+  if (operators_.empty()) {
+    runtime::Loop& loop = world_.add_machine("nemesis").add_loop();
+    for (const Endpoint& broker : cluster_.broker_endpoints())
+      operators_.emplace_back(loop, broker, "nemesis");
+  }
+  protocol::AlterReplicaLogDirsRequest request{.dirs = {{first_directory}, {second_directory}}};
+  for (const char* topic : {"payments", "accounts", "events", "__consumer_offsets"})
+    request.dirs[random.below(2)].topics.push_back({topic, {static_cast<int32_t>(random.below(2))}});
+  operators_[random.below(operators_.size())].send(std::move(request), 1s, [](const auto& /*answer*/) {});
+  world_.run_for(random.between(0ms, 60ms));
 }
 
 std::string Nemesis::fill_disk(int node) {

@@ -1,9 +1,11 @@
 // Strikes a simulated cluster with faults that it must survive, drawn from the world's seed.
 #pragma once
 
+#include <deque>
 #include <set>
 #include <string>
 
+#include "rpc/client.h"
 #include "sim/cluster.h"
 
 namespace skidway::sim {
@@ -24,6 +26,7 @@ class Nemesis {
   std::string hit_everything();
   std::string hit_disk(int node);
   std::string hit_second_directory(int node);
+  void move_replicas();
   std::string fill_disk(int node);
   std::string hit_network(int node);
   bool may_lose_a_copy() { return !std::exchange(copy_lost_, true); }
@@ -35,6 +38,8 @@ class Nemesis {
   bool copy_lost_ = false;
   // Nodes that may have a directory offline, which only a restart brings back.
   std::set<int> to_restart_;
+  // One for each broker, from the first move on.
+  std::deque<rpc::Client> operators_;
 };
 
 }  // namespace skidway::sim
