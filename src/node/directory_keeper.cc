@@ -134,20 +134,21 @@ Task<> DirectoryKeeper::keep_checkpoints(size_t number) {
   Directory& directory = directories_[number];
   directory.checkpointing = true;
   bool epoch_stored = settings_.log_ack_durability != config::Durability::disk;
-  Offsets written;
+  // Nothing at first, since the files may speak of logs that have left.
+  std::optional<Offsets> written;
   for (bool due = false; directory.online && !closing_; due = true) {
     const bool forget = any_failed_ && !directory.epoch_forgotten;
     const bool store = !any_failed_ && !epoch_stored;
-    Offsets offsets = written;
+    std::optional<Offsets> offsets = written;
     if (due && !forget && directory.room->level() != log::Room::Level::none)
       offsets = co_await gather_offsets(number);
     if (!directory.online) break;
-    const bool changed = !same_offsets(offsets, written);
+    const bool changed = offsets && !(written && same_offsets(*offsets, *written));
     auto work = [&disk = loop_.disk(), path = directory.path, epoch = epoch_, offsets, forget, store,
                  changed]() -> Result<> {
       if (forget) SKIDWAY_TRY(log::Checkpoints::forget_broker_epoch(disk, path));
       if (store) SKIDWAY_TRY(log::store_broker_epoch(disk, path, epoch));
-      return changed ? log::write_checkpoints(disk, path, offsets) : Result<>();
+      return changed ? log::write_checkpoints(disk, path, *offsets) : Result<>();
     };
     Result<> outcome;
     if (forget || store || changed) outcome = co_await runtime::in_pool(loop_, std::move(work));

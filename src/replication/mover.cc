@@ -225,11 +225,17 @@ Task<Result<bool>> Mover::copy_the_rest(Move* move) {
     outcome = checked(*move, co_await writing);
   }
   if (!outcome) co_return std::unexpected(outcome.error());
+  // Its removal cancels its entries in the journal first, and a crash may come before the folder goes.
+  const runtime::Future<Result<>> source_synced;
+  move->source().checkpoint(runtime::return_to(loop_, source_synced.callback()));
+  outcome = co_await source_synced;
+  if (!outcome) co_return std::unexpected(outcome.error());
 
   const log::Log& source = move->source();
   const std::string taken = log::folder_of(replicas_.directories()[move->to].path, replica.name());
   co_return continues(source, *move->copy) && source.end_offset() == move->copy->end_offset() &&
-      source.start_offset() == marks.start && !replica.awaits_verdict() && !loop_.disk().exists(taken);
+      source.recovery_point() == source.end_offset() && source.start_offset() == marks.start &&
+      !replica.awaits_verdict() && !loop_.disk().exists(taken);
 }
 
 // To where the log stood a piece ago. Only the last pass takes records that a truncation may yet remove.

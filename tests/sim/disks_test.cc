@@ -339,10 +339,12 @@ TEST(Move, SurvivesAPowerCutOrAStopAtAnyStep) {
   for_each_seed(300, [&](World& world) {
     LoneNode node(world);
     const int32_t index = node.in_second;
-    for (int i = 1; i < 10; ++i) ASSERT_EQ(node.admin.append("t", index, 2000), ErrorCode::none);
+    for (int i = 1; i < 9; ++i) ASSERT_EQ(node.admin.append("t", index, 2000), ErrorCode::none);
     const protocol::DeleteRecordsRequest deletion{.topics = {{"t", {{index, Offset(4)}}}},
                                                   .timeout_ms = 1000};
     ASSERT_EQ(node.admin.ask(deletion).topics.at(0).partitions.at(0).error_code, ErrorCode::none);
+    // Only the journal makes this one durable.
+    ASSERT_EQ(node.admin.append("t", index), ErrorCode::none);
     ASSERT_EQ(node.admin.move("t", index, first_directory), ErrorCode::none);
     world.run_for(world.random().between(0ms, 60ms));
     node.restart(world.random().one_in(4));
@@ -359,6 +361,20 @@ TEST(Move, SurvivesAPowerCutOrAStopAtAnyStep) {
     ++seeds;
   });
   EXPECT_TRUE(finished_at_start > 0 || seeds < 300) << "no power cut fell between the two renames";
+}
+
+TEST(Move, OfADirectorysLastReplicaDoesNotMakeEveryLaterCrashLookLikeALoss) {
+  World world(1);
+  LoneNode node(world);
+  world.run_for(10s);
+  for (const int32_t index : node.admin.partitions_in(second_directory, "t"))
+    ASSERT_EQ(node.admin.move("t", index, first_directory), ErrorCode::none);
+  ASSERT_TRUE(node.admin.sees([&] { return node.admin.partitions_in(second_directory, "t").empty(); }));
+  for (int crash = 0; crash < 2; ++crash) {
+    node.restart(false);
+    world.run_for(10s);
+  }
+  EXPECT_EQ(world.times_logged("may have lost records since"), 1);
 }
 
 TEST(Move, LosesNothingIfEitherDirectoryFailsAtAnyStep) {
