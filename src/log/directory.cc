@@ -9,6 +9,9 @@ namespace {
 
 // A log that goes unused for one such period gives up its files and its memory of the tail.
 constexpr Duration rest_period = 15s;
+// Few logs are swept at a time, so that commits never queue in the pool behind many syncs.
+constexpr size_t most_lanes = 6;
+constexpr size_t logs_per_lane = 16;
 // Logs that never rest take a checkpoint after this many.
 constexpr int most_rests_between_sweeps = 4;
 
@@ -21,7 +24,7 @@ Directory::Directory(runtime::Loop& loop, std::string path, int loop_number, Dir
       Journal::Events{.full =
                           [this] {
                             journal_full_ = true;
-                            sweep();
+                            begin_sweep();
                           },
                       .idle = [this] { finish_close_if_done(); },
                       .failed = [this](const Error& error) { take_offline(error); }});
@@ -123,34 +126,35 @@ void Directory::journal_forget(Log& log, Offset first_kept, runtime::Job done) {
 void Directory::note_written(Log& log, uint64_t synced_bytes) {
   log.unchecked_ = true;
   unchecked_bytes_ += synced_bytes;
-  if (unchecked_bytes_ >= options_.unchecked_bytes) sweep();
+  if (unchecked_bytes_ >= options_.unchecked_bytes) begin_sweep();
 }
 
 // Has every log that was written since the last sweep take a checkpoint.
-void Directory::sweep() {
+void Directory::begin_sweep() {
   if (closed_ || std::exchange(sweeping_, true)) return;
   unchecked_bytes_ = 0;
   rests_since_sweep_ = 0;
-  std::vector<TopicPartition> written;
+  const auto sweep = std::make_shared<Sweep>(Sweep{.frees_journal = std::exchange(journal_full_, false)});
   for (const auto& [partition, log] : logs_) {
-    if (std::exchange(log->unchecked_, false)) written.push_back(partition);
+    if (std::exchange(log->unchecked_, false)) sweep->remaining.push_back(partition);
   }
-  checkpoint_each(std::move(written), std::exchange(journal_full_, false));
+  sweep->lanes = std::clamp<size_t>(sweep->remaining.size() / logs_per_lane, 1, most_lanes);
+  for (size_t lanes = sweep->lanes; lanes > 0; --lanes) checkpoint_next(sweep);
 }
 
-// One log at a time, so that commits never queue in the pool behind many syncs.
-void Directory::checkpoint_each(std::vector<TopicPartition> remaining, bool frees_journal) {
+void Directory::checkpoint_next(const std::shared_ptr<Sweep>& sweep) {
   Log* log = nullptr;
-  for (; log == nullptr && !remaining.empty(); remaining.pop_back()) log = find(remaining.back());
+  for (auto& remaining = sweep->remaining; log == nullptr && !remaining.empty(); remaining.pop_back())
+    log = find(remaining.back());
   if (log != nullptr) {
-    return log->checkpoint(lifetime_.guard(
-        [this, remaining = std::move(remaining), frees_journal](const Result<>& outcome) mutable {
-          if (outcome) checkpoint_each(std::move(remaining), frees_journal);
-        }));
+    return log->checkpoint(lifetime_.guard([this, sweep](const Result<>& outcome) {
+      if (outcome) checkpoint_next(sweep);
+    }));
   }
+  if (--sweep->lanes > 0) return;
   sweeping_ = false;
-  if (frees_journal) journal_->release_full_file();
-  if (journal_full_ || unchecked_bytes_ >= options_.unchecked_bytes) sweep();
+  if (sweep->frees_journal) journal_->release_full_file();
+  if (journal_full_ || unchecked_bytes_ >= options_.unchecked_bytes) begin_sweep();
 }
 
 void Directory::note_use(Log& log) {
@@ -185,7 +189,7 @@ void Directory::rest_idle_logs() {
   std::erase_if(awake_, [](const Log* log) { return !log->awake_; });
   std::erase_if(holding_files_, [](const Log* log) { return !log->holds_files_; });
   journal_->rest();
-  if (sweep_due) sweep();
+  if (sweep_due) begin_sweep();
   if (!awake_.empty()) rest_timer_.start(rest_period, [this] { rest_idle_logs(); });
 }
 

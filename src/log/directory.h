@@ -66,6 +66,12 @@ class Directory {
  private:
   friend class Log;
 
+  struct Sweep {
+    std::vector<TopicPartition> remaining;
+    bool frees_journal = false;
+    size_t lanes = 0;
+  };
+
   void note_use(Log& log);
   // A file stays open for as long as a response or a job has it, so only so many may.
   bool may_lend() const { return static_cast<size_t>(loans_.use_count()) <= options_.max_open_logs; }
@@ -78,8 +84,8 @@ class Directory {
   void journal_cut(Log& log, Offset segment, uint32_t position);
   void journal_forget(Log& log, Offset first_kept, runtime::Job done);
   void note_written(Log& log, uint64_t synced_bytes);
-  void sweep();
-  void checkpoint_each(std::vector<TopicPartition> remaining, bool frees_journal);
+  void begin_sweep();
+  void checkpoint_next(const std::shared_ptr<Sweep>& sweep);
   void finish_close_if_done();
 
   runtime::Loop& loop_;

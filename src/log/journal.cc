@@ -31,19 +31,22 @@ struct JournalFile {
 };
 
 // Ends at a torn commit, or at one that is left from an earlier use of the file.
-JournalFile parse_file(Bytes rest) {
+Result<JournalFile> read_commits(runtime::File& from) {
   JournalFile file;
-  while (rest.size() >= commit_header_size) {
-    const auto size = load_big_endian<uint32_t>(rest.data() + 4);
-    const auto generation = load_big_endian<uint64_t>(rest.data() + 8);
-    if (size < commit_header_size || size > rest.size() ||
-        (!file.commits.empty() && generation != file.generation) ||
-        load_big_endian<uint32_t>(rest.data()) != protocol::crc32c(rest.span().subspan(4, size - 4))) {
+  const uint64_t file_size = SKIDWAY_TRY(from.size());
+  std::array<uint8_t, commit_header_size> header{};
+  for (uint64_t position = 0; SKIDWAY_TRY(from.read(position, header)) == header.size();) {
+    const auto size = load_big_endian<uint32_t>(header.data() + 4);
+    const auto generation = load_big_endian<uint64_t>(header.data() + 8);
+    if (size < commit_header_size || size > file_size - position ||
+        (position > 0 && generation != file.generation))
       break;
-    }
+    const Bytes commit = Bytes::uninitialized(size);
+    SKIDWAY_TRY(from.read(position, {commit.mutable_data(), commit.size()}));
+    if (load_big_endian<uint32_t>(header.data()) != protocol::crc32c(commit.span().subspan(4))) break;
     file.generation = generation;
-    file.commits.push_back(rest.slice(commit_header_size, size - commit_header_size));
-    rest = rest.slice(size);
+    file.commits.push_back(commit.slice(commit_header_size));
+    position += size;
   }
   return file;
 }
@@ -102,8 +105,9 @@ Result<> replay(runtime::Disk& disk, const std::string& directory, std::span<con
   std::map<uint64_t, std::vector<Bytes>> generations;
   for (const std::string& path : paths) {
     // A commit that only the page cache holds must not vanish after it has been acted on.
-    SKIDWAY_TRY(sync_file(disk, path));
-    JournalFile file = parse_file(SKIDWAY_TRY(disk.read_file(path)));
+    const auto opened = SKIDWAY_TRY(disk.open(path, runtime::OpenMode::read));
+    SKIDWAY_TRY(opened->sync());
+    JournalFile file = SKIDWAY_TRY(read_commits(*opened));
     generations[file.generation] = std::move(file.commits);
   }
   WritesByLog logs;
@@ -255,10 +259,13 @@ void Journal::release_full_file() {
   if (failed_) return;
   releasing_ = true;
   loop_.compute(
-      [half = halves_[(generation_ + 1) % 2]]() -> Result<> {
+      [half = halves_[(generation_ + 1) % 2], usual_size = file_bytes_]() -> Result<> {
         constexpr std::array<uint8_t, commit_header_size> zeros{};
         SKIDWAY_TRY(half->file->write(0, ByteSpan(zeros)));
-        return half->file->sync();
+        SKIDWAY_TRY(half->file->sync());
+        // It grew while the other was still needed.
+        return SKIDWAY_TRY(half->file->size()) > 2 * usual_size ? half->file->truncate(usual_size)
+                                                                : Result<>();
       },
       lifetime_.guard([this](Result<> outcome) {
         if (!outcome)
