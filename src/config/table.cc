@@ -329,6 +329,8 @@ constexpr Setting rows[] = {
   applied("max.incremental.fetch.session.cache.slots", int32, "1000").range(0)
       .into<&Settings::max_incremental_fetch_session_cache_slots>()
       .says("How many fetch sessions a broker keeps."),
+  applied("replica.selector.class", string, unset).one_of("org.apache.kafka.common.replica.RackAwareReplicaSelector")
+      .says("Not needed: a consumer that sets client.rack always reads from a replica with that broker.rack."),
   applied("replica.lag.time.max.ms", int64, "30000").range(1).into<&Settings::replica_lag_time_max>()
       .says("A follower that is behind for this long leaves the ISR."),
   applied("replica.fetch.wait.max.ms", int32, "500").range(0).into<&Settings::replica_fetch_wait_max>()
@@ -520,7 +522,6 @@ constexpr Setting rows[] = {
 
   pending("controller.quorum.auto.join.enable", boolean, "false").says(operations),
   pending("cordoned.log.dirs", list, "").says(operations),
-  pending("replica.selector.class", string, unset).says(operations),
   pending("unclean.leader.election.interval.ms", int64, "300000").range(1).unlisted().says(operations),
 
   pending("offsets.topic.compression.codec", int32, "0").says(plain_offsets),

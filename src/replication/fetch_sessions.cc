@@ -83,6 +83,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
     by_id = version >= first_version_with_topic_ids;
     reader = version >= 15 ? Reader{request.replica_state.replica_id, request.replica_state.replica_epoch}
                            : Reader{request.replica_id};
+    if (reader.id == NodeId()) reader.rack = std::move(request.rack_id);
     full_ = request.session_epoch <= opening_epoch;
     read_committed_ = request.isolation_level == 1;
     max_bytes_ = std::clamp(request.max_bytes, 0, owner_.settings_.fetch_max_bytes);
@@ -245,6 +246,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
         shard.reads.emplace_back(number, std::move(read));
       } else if (entry->second.marks != entry->second.sent_marks) {
         unsent_marks_.insert(number);
+        needs_action_ |= in_time && read.marks_are_awaited;
       }
     }
     if (!in_time) return;
@@ -315,6 +317,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
       if (read.diverging) data.diverging_epoch = {read.diverging->epoch, read.diverging->end_offset};
       if (!read_committed_) data.aborted_transactions.reset();
       data.compacted_by_all = read.compacted_by_all;
+      data.preferred_read_replica = read.nearer_replica;
       if (read.records.cold && !read.records.batches.empty()) {
         cold.push_back({response.responses.size() - 1, response.responses.back().partitions.size() - 1,
                         std::move(read.records), read.damage_error, owner_.all_[*entry->home], wanted.name});

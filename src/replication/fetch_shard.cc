@@ -15,9 +15,12 @@ struct FetchShard::Entry final : PartitionWatcher {
   void on_change(Change change) override {
     if (change == Change::durable) return;
     const bool readable = (change == Change::appended) == shard.poll_.reader.is_follower();
-    // A follower hears of a new high watermark with its next response, and a consumer has no use for an
-    // append.
-    if (readable || change != Change::appended) shard.mark(*this, readable || change == Change::assignment);
+    // A follower hears of a new high watermark with its next response, unless somebody waits for that. A
+    // consumer
+    // has no use for an append.
+    if (!readable && change == Change::appended) return;
+    shard.mark(*this,
+               readable || change == Change::assignment || partition->awaits_marks(shard.poll_.reader.id));
   }
 
   bool shows_fetch(NodeId follower, Instant since) const override {

@@ -189,8 +189,37 @@ ErrorCode Partition::check_leader(LeaderEpoch epoch, bool any_replica) const {
   return is_leader() || any_replica ? ErrorCode::none : ErrorCode::not_leader_or_follower;
 }
 
-PartitionRead Partition::check_position(Reader reader, const FetchPosition& position) const {
-  const ErrorCode error = check_leader(position.current_leader_epoch, reader.id == Reader::debugging);
+// Only the leader may say that an offset is out of range, since a consumer acts on that.
+bool Partition::serves_as_follower(const Reader& reader, Offset offset) const {
+  return !reader.rack.empty() && !stopped() && assignment_.leader.known() && in_isr(self_) &&
+         offset >= log_->start_offset() && offset <= log_->end_offset();
+}
+
+// The one that is furthest ahead, of those in sync that hold the offset.
+NodeId Partition::refer(const Reader& reader, Offset offset) {
+  if (reader.rack.empty() || host_.is_in_rack(self_, reader.rack)) return {};
+  Follower* best = nullptr;
+  for (Follower& follower : followers_) {
+    const bool holds =
+        in_isr(follower.id) && follower.start_offset <= offset && offset <= follower.end_offset;
+    if (holds && host_.is_in_rack(follower.id, reader.rack) &&
+        (best == nullptr || follower.end_offset > best->end_offset))
+      best = &follower;
+  }
+  if (best == nullptr) return {};
+  best->has_readers = true;
+  return best->id;
+}
+
+bool Partition::awaits_marks(NodeId follower) const {
+  const auto found = std::ranges::find(followers_, follower, &Follower::id);
+  return found != followers_.end() && (found->has_readers || !awaiting_deletion_.empty());
+}
+
+PartitionRead Partition::check_position(const Reader& reader, const FetchPosition& position) const {
+  const ErrorCode error =
+      check_leader(position.current_leader_epoch,
+                   reader.id == Reader::debugging || serves_as_follower(reader, position.offset));
   if (error != ErrorCode::none) return {error};
   if (reader.is_follower()) {
     if (std::ranges::find(followers_, reader.id, &Follower::id) == followers_.end()) {
@@ -205,7 +234,9 @@ PartitionRead Partition::check_position(Reader reader, const FetchPosition& posi
   PartitionRead checked{ErrorCode::none, high_watermark_, log_->start_offset()};
   if (settings_->cleanup_compact && reader.is_follower()) checked.compacted_by_all = compacted_by_all();
   if (position.offset < log_->start_offset()) return {ErrorCode::offset_out_of_range};
-  if (position.last_fetched_epoch.known()) {
+  // A follower does not know where the newest epochs end.
+  if (position.last_fetched_epoch.known() &&
+      (is_leader() || position.last_fetched_epoch < log_->last_epoch())) {
     const log::EpochEnd end = log_->end_of_epoch(position.last_fetched_epoch);
     if (!end.epoch.known() || !end.end_offset.known()) return {ErrorCode::offset_out_of_range};
     if (end.epoch < position.last_fetched_epoch || end.end_offset < position.offset) {
@@ -217,10 +248,12 @@ PartitionRead Partition::check_position(Reader reader, const FetchPosition& posi
   return checked;
 }
 
-PartitionRead Partition::read(Reader reader, const FetchPosition& position, size_t max_bytes,
-                              bool at_least_one) const {
+PartitionRead Partition::read(const Reader& reader, const FetchPosition& position, size_t max_bytes,
+                              bool at_least_one) {
   PartitionRead result = check_position(reader, position);
+  if (!result.needs_action()) result.nearer_replica = refer(reader, position.offset);
   if (result.needs_action()) return result;
+  result.marks_are_awaited = reader.is_follower() && awaits_marks(reader.id);
   const bool to_the_end = reader.is_follower() || reader.id == Reader::debugging;
   const Offset limit = to_the_end ? log_->end_offset() : high_watermark_;
   result.more = position.offset < limit;
@@ -242,7 +275,10 @@ Result<> Partition::append_from_leader(const Bytes& batches, Offset leader_high_
     await_disk(log_->end_offset());
     SKIDWAY_TRY(log_->append_as_follower(batches, leader_epoch()));
   }
-  high_watermark_ = std::max(high_watermark_, std::min(leader_high_watermark, log_->end_offset()));
+  const Offset committed = std::min(leader_high_watermark, log_->end_offset());
+  if (committed <= high_watermark_) return {};
+  high_watermark_ = committed;
+  notify(Change::committed);
   return {};
 }
 

@@ -45,6 +45,8 @@ struct Reader {
 
   NodeId id;
   BrokerEpoch broker_epoch;
+  // A consumer that names its rack reads from a replica there (KIP-392).
+  std::string rack;
 };
 
 struct FetchPosition {
@@ -59,13 +61,18 @@ struct FetchPosition {
 
 struct PartitionRead {
   // The reader has to do something about it, so it does not wait for records.
-  bool needs_action() const { return error != ErrorCode::none || diverging.has_value(); }
+  bool needs_action() const {
+    return error != ErrorCode::none || diverging.has_value() || nearer_replica.known();
+  }
 
   ErrorCode error = ErrorCode::none;
   Offset high_watermark;
   Offset log_start_offset;
   Offset compacted_by_all{0};
   std::optional<log::EpochEnd> diverging;
+  NodeId nearer_replica;
+  // A change of the offsets above is worth an answer by itself.
+  bool marks_are_awaited = false;
   log::Records records;
   // For the reader, should they turn out to be damaged.
   ErrorCode damage_error = ErrorCode::corrupt_message;
@@ -90,6 +97,7 @@ class PartitionHost {
   // The broker's current epoch if it may join an ISR: registered, unfenced and not shutting down.
   virtual BrokerEpoch eligible_epoch(NodeId broker) const = 0;
   virtual BrokerEpoch registered_epoch(NodeId broker) const = 0;
+  virtual bool is_in_rack(NodeId /*broker*/, std::string_view /*rack*/) const { return false; }
   virtual bool is_kafka(NodeId /*broker*/) const { return false; }
   // The segment that starts there may be damaged.
   virtual void suspect(std::shared_ptr<Partition> /*partition*/, Offset /*segment*/) {}
@@ -162,9 +170,13 @@ class Partition : public std::enable_shared_from_this<Partition> {
 
   // Whether a request that names `epoch` as the leader's, or no epoch, may be served here.
   ErrorCode check_leader(LeaderEpoch epoch, bool any_replica = false) const;
-  PartitionRead read(Reader reader, const FetchPosition& position, size_t max_bytes, bool at_least_one) const;
+  PartitionRead read(const Reader& reader, const FetchPosition& position, size_t max_bytes,
+                     bool at_least_one);
+  // Whether its own readers, or a deletion here, wait for `follower` to hear of a new high watermark or
+  // start.
+  bool awaits_marks(NodeId follower) const;
   // A follower's fetch has just arrived, which is its acknowledgement of all before the position.
-  void note_fetch(Reader follower, const FetchPosition& position);
+  void note_fetch(const Reader& follower, const FetchPosition& position);
   // The ISR has min.insync.replicas members, or all the replicas.
   bool enough_in_sync() const;
   bool in_isr(NodeId replica) const { return assignment_.in_isr(replica); }
@@ -191,6 +203,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
     Offset leader_end_when_fetched;
     Offset start_offset{0};
     Offset compacted_offset{0};
+    bool has_readers = false;
   };
   struct Waiter {
     AppendOutcome outcome;
@@ -204,7 +217,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void release_deletions();
   void notify(Change change);
   void await_disk(Offset previous_end);
-  PartitionRead check_position(Reader reader, const FetchPosition& position) const;
+  PartitionRead check_position(const Reader& reader, const FetchPosition& position) const;
+  bool serves_as_follower(const Reader& reader, Offset offset) const;
+  NodeId refer(const Reader& reader, Offset offset);
 
   // The ISR and the high watermark: partition_isr.cc.
   bool may_be_deposed() const;

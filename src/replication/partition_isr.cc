@@ -60,7 +60,7 @@ void Partition::note_append(Offset previous_end) {
   start_watching_lag();
 }
 
-void Partition::note_fetch(Reader reader, const FetchPosition& position) {
+void Partition::note_fetch(const Reader& reader, const FetchPosition& position) {
   if (check_position(reader, position).needs_action()) return;
   Follower& follower = *std::ranges::find(followers_, reader.id, &Follower::id);
   if (reader.broker_epoch.known() && reader.broker_epoch < follower.broker_epoch) return;

@@ -23,6 +23,7 @@ void Partition::delete_records(Offset below, Duration timeout, runtime::Callback
   const Offset start = log_->start_offset();
   wait(awaiting_deletion_,
        {{.last_offset = start - 1, .log_start_offset = start}, loop_.now() + timeout, std::move(done)});
+  notify(Change::marks);
   release_deletions();
 }
 

@@ -151,6 +151,9 @@ class ReplicaSet final : PartitionHost {
   BrokerEpoch eligible_epoch(NodeId broker) const override;
   BrokerEpoch registered_epoch(NodeId broker) const override;
   void propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) override;
+  bool is_in_rack(NodeId broker, std::string_view rack) const override {
+    return image_->is_active(broker) && image_->broker(broker)->rack == rack;
+  }
   bool is_kafka(NodeId broker) const override {
     return image_->broker(broker) != nullptr && !image_->broker(broker)->is_skidway();
   }
