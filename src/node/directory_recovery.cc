@@ -36,9 +36,9 @@ Task<> open_one(runtime::Loop& loop, LogDirectory* directory, runtime::Callback<
 
 // A copy beside its original starts again. One that is alone takes its place, unless the original may be in a
 // directory that is offline.
-Task<Result<>> settle_futures(runtime::Loop& loop, std::vector<LogDirectory>* directories) {
+Task<> settle_futures(runtime::Loop& loop, std::vector<LogDirectory>* directories) {
   if (std::ranges::all_of(*directories, [](const LogDirectory& each) { return each.futures.empty(); }))
-    co_return Result<>();
+    co_return;
   std::set<std::pair<Uuid, int32_t>> originals;
   bool all_online = true;
   for (const LogDirectory& directory : *directories) {
@@ -55,7 +55,10 @@ Task<Result<>> settle_futures(runtime::Loop& loop, std::vector<LogDirectory>* di
               return log::promote_future(disk, logger, future);
             });
         Result<log::RecoveredLog> promoted = co_await promoting;
-        if (!promoted) co_return std::unexpected(promoted.error());
+        if (!promoted) {
+          directory.failure = promoted.error();
+          break;
+        }
         loop.logger("log").info("Finished the move of {} to {}", future.partition, directory.path);
         directory.logs.push_back(std::move(*promoted));
         continue;
@@ -64,10 +67,15 @@ Task<Result<>> settle_futures(runtime::Loop& loop, std::vector<LogDirectory>* di
       if (alone) continue;
       Task<Result<>> discarding =
           runtime::in_pool(loop, [&disk = loop.disk(), future] { return log::discard_future(disk, future); });
-      if (const Result<> discarded = co_await discarding; !discarded) co_return discarded;
+      const Result<> discarded = co_await discarding;
+      if (discarded) continue;
+      directory.failure = discarded.error();
+      break;
     }
+    if (!directory.failure) continue;
+    directory.logs.clear();
+    directory.futures.clear();
   }
-  co_return Result<>();
 }
 
 // Logs of one name but different topics are for the metadata to choose between.
@@ -114,15 +122,16 @@ Task<Result<OpenedDirectories>> open_directories(runtime::Loop& loop, const conf
   }
   // The last of them has resumed this task from within its own.
   co_await runtime::sleep(loop, 0s);
+  co_await settle_futures(loop, &directories);
+  const bool none_works =
+      std::ranges::all_of(directories, [](const LogDirectory& each) { return each.failure.has_value(); });
   for (const LogDirectory& directory : directories) {
     if (!directory.failure) continue;
-    if (!previous || directory.path == settings.metadata_log_dir ||
+    if (none_works || directory.path == settings.metadata_log_dir ||
         directory.failure->kind == Failure::unsupported)
       co_return std::unexpected(*directory.failure);
     report_offline(loop, directory.path, *directory.failure);
   }
-  if (Result<> settled = co_await settle_futures(loop, &directories); !settled)
-    co_return std::unexpected(settled.error());
   if (Result<> distinct = check_for_twins(directories); !distinct)
     co_return std::unexpected(distinct.error());
   co_return OpenedDirectories{std::move(directories), *previous};
