@@ -15,9 +15,12 @@
 #include "protocol/messages/begin_quorum_epoch_request.h"
 #include "protocol/messages/broker_heartbeat_request.h"
 #include "protocol/messages/broker_registration_request.h"
+#include "protocol/messages/consumer_group_describe_request.h"
+#include "protocol/messages/consumer_group_heartbeat_request.h"
 #include "protocol/messages/controller_registration_request.h"
 #include "protocol/messages/create_partitions_request.h"
 #include "protocol/messages/create_topics_request.h"
+#include "protocol/messages/delete_groups_request.h"
 #include "protocol/messages/delete_records_request.h"
 #include "protocol/messages/delete_topics_request.h"
 #include "protocol/messages/describe_cluster_request.h"
@@ -44,6 +47,7 @@
 #include "protocol/messages/list_partition_reassignments_request.h"
 #include "protocol/messages/metadata_request.h"
 #include "protocol/messages/offset_commit_request.h"
+#include "protocol/messages/offset_delete_request.h"
 #include "protocol/messages/offset_fetch_request.h"
 #include "protocol/messages/offset_for_leader_epoch_request.h"
 #include "protocol/messages/produce_request.h"
@@ -122,9 +126,11 @@ constexpr std::array table{
     row<protocol::AlterConfigsRequest, By::screening, By::handler>(),
     row<protocol::DescribeLogDirsRequest, By::handler, By::nobody>(),
     row<protocol::CreatePartitionsRequest, By::forwarding, By::controller>(),
+    row<protocol::DeleteGroupsRequest, By::handler, By::nobody>(),
     row<protocol::ElectLeadersRequest, By::forwarding, By::controller>(),
     row<protocol::IncrementalAlterConfigsRequest, By::screening, By::handler>(),
     row<protocol::ListPartitionReassignmentsRequest, By::forwarding, By::controller>(),
+    row<protocol::OffsetDeleteRequest, By::handler, By::nobody>(),
     row<protocol::VoteRequest, By::nobody, By::quorum>(),
     row<protocol::BeginQuorumEpochRequest, By::nobody, By::quorum>(),
     row<protocol::EndQuorumEpochRequest, By::nobody, By::quorum>(),
@@ -136,6 +142,8 @@ constexpr std::array table{
     row<protocol::BrokerRegistrationRequest, By::nobody, By::controller>(),
     row<protocol::BrokerHeartbeatRequest, By::nobody, By::controller>(),
     row<protocol::AllocateProducerIdsRequest, By::nobody, By::controller>(),
+    row<protocol::ConsumerGroupHeartbeatRequest, By::handler, By::nobody>(),
+    row<protocol::ConsumerGroupDescribeRequest, By::handler, By::nobody>(),
     row<protocol::ControllerRegistrationRequest, By::nobody, By::controller>(),
     row<protocol::AssignReplicasToDirsRequest, By::nobody, By::controller>(),
     row<protocol::ListConfigResourcesRequest, By::handler, By::nobody>(),

@@ -8,6 +8,9 @@
 namespace skidway::protocol {
 struct AlterConfigsRequest;
 struct ApiVersionsRequest;
+struct ConsumerGroupDescribeRequest;
+struct ConsumerGroupHeartbeatRequest;
+struct DeleteGroupsRequest;
 struct DeleteRecordsRequest;
 struct DescribeClusterRequest;
 struct DescribeConfigsRequest;
@@ -26,6 +29,7 @@ struct ListGroupsRequest;
 struct ListOffsetsRequest;
 struct MetadataRequest;
 struct OffsetCommitRequest;
+struct OffsetDeleteRequest;
 struct OffsetFetchRequest;
 struct OffsetForLeaderEpochRequest;
 struct ProduceRequest;
@@ -36,6 +40,9 @@ namespace skidway::broker {
 
 void handle(Broker& broker, Exchange<protocol::AlterConfigsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ApiVersionsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::ConsumerGroupDescribeRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::ConsumerGroupHeartbeatRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DeleteGroupsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DeleteRecordsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeClusterRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeConfigsRequest> exchange);
@@ -54,6 +61,7 @@ void handle(Broker& broker, Exchange<protocol::ListGroupsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ListOffsetsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::MetadataRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::OffsetCommitRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::OffsetDeleteRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::OffsetFetchRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::OffsetForLeaderEpochRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ProduceRequest> exchange);

@@ -4,12 +4,14 @@
 
 #include <set>
 
+#include "config/group_settings.h"
 #include "config/table.h"
 
 namespace skidway::config {
 namespace {
 
 const Setting* find(Scope scope, std::string_view key) {
+  if (scope == Scope::group) return find_group_setting(key);
   return scope == Scope::topic ? find_topic_setting(key) : find_for_any_listener(key);
 }
 
@@ -94,9 +96,11 @@ Result<std::string> edited_list(Scope scope, const Properties& current, const st
 }
 
 Result<> validate_edits(Scope scope, const Properties& current, const Edits& edits) {
+  const auto validate = scope == Scope::topic   ? validate_for_topic
+                        : scope == Scope::group ? validate_group_setting
+                                                : validate_for_broker;
   for (const auto& [key, text] : edits) {
-    if (text)
-      SKIDWAY_TRY(scope == Scope::topic ? validate_for_topic(key, *text) : validate_for_broker(key, *text));
+    if (text) SKIDWAY_TRY(validate(key, *text));
   }
   return scope == Scope::topic ? check_compaction_lags(current, edits) : Result<>();
 }

@@ -13,7 +13,7 @@
 
 namespace skidway::config {
 
-enum class Scope : uint8_t { topic, broker };
+enum class Scope : uint8_t { topic, broker, group };
 
 // The numbers are those of IncrementalAlterConfigs.
 enum class Operation : int8_t { set, remove, append, subtract };

@@ -14,7 +14,15 @@
 namespace skidway::config {
 
 // Both have Kafka's numbers.
-enum class Source : int8_t { topic = 1, dynamic_broker, cluster_default, file, default_value, logger };
+enum class Source : int8_t {
+  topic = 1,
+  dynamic_broker,
+  cluster_default,
+  file,
+  default_value,
+  logger,
+  group = 8
+};
 enum class Type : int8_t { unknown, boolean, string, int32, int16, int64, real, list, class_name, password };
 
 struct Synonym {

@@ -113,6 +113,11 @@ class Reading {
     }
     if (!given("default.replication.factor")) settings_.default_replication_factor.reset();
     if (!given("offsets.topic.replication.factor")) settings_.offsets_topic_replication_factor.reset();
+    settings_.serves_consumer_protocol = value("group.coordinator.rebalance.protocols").contains("consumer");
+    // Each is a short name, or the name of Kafka's class.
+    for (const std::string& assignor : split_list(value("group.consumer.assignors")))
+      settings_.group_consumer_assignors.emplace_back(
+          assignor == "uniform" || assignor.ends_with("UniformAssignor") ? "uniform" : "range");
     settings_.founding_min_insync_replicas =
         given("min.insync.replicas") ? std::stoi(value("min.insync.replicas")) : 2;
     settings_.kafka_broker_session_timeout = given("broker.session.timeout.ms")
@@ -307,6 +312,12 @@ class Reading {
         {"replica.fetch.wait.max.ms", "replica.socket.timeout.ms"},
         {"replica.fetch.wait.max.ms", "replica.lag.time.max.ms"},
         {"group.min.session.timeout.ms", "group.max.session.timeout.ms"},
+        {"group.consumer.min.session.timeout.ms", "group.consumer.session.timeout.ms"},
+        {"group.consumer.session.timeout.ms", "group.consumer.max.session.timeout.ms"},
+        {"group.consumer.min.heartbeat.interval.ms", "group.consumer.heartbeat.interval.ms"},
+        {"group.consumer.heartbeat.interval.ms", "group.consumer.max.heartbeat.interval.ms"},
+        {"group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"},
+        {"group.consumer.min.assignment.interval.ms", "group.consumer.max.assignment.interval.ms"},
     };
     // The session is the controller's setting, which a broker cannot see, and is 1.5 s unless it says
     // otherwise.

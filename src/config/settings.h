@@ -34,6 +34,9 @@ enum class Durability : uint8_t { disk, page_cache };
 // Of a topic for which none is given, where there are that many brokers.
 constexpr size_t usual_replica_count = 3;
 
+// In which directions a group with members may change its protocol.
+enum class MigrationPolicy : uint8_t { disabled, downgrade, upgrade, bidirectional };
+
 struct Settings {
   // An error names the key, its value and the remedy. No properties give one combined node on localhost:9092.
   static Result<Settings> from(const Properties& properties);
@@ -147,6 +150,10 @@ struct Settings {
   Millis group_min_session_timeout{};
   Millis group_max_session_timeout{};
   int32_t group_max_size = 0;
+  bool serves_consumer_protocol = false;
+  std::vector<std::string> group_consumer_assignors;
+  MigrationPolicy group_consumer_migration_policy = MigrationPolicy::disabled;
+  int32_t group_consumer_max_size = 0;
 };
 
 }  // namespace skidway::config

@@ -99,11 +99,18 @@ bool names_replicas(const Value& value) {
 }
 constexpr std::string_view replica_list = "*, or a list of partition:broker";
 
+bool names_assignors(const Value& value) {
+  constexpr std::string_view known[] = {"uniform", "range",
+                                        "org.apache.kafka.coordinator.group.assignor.UniformAssignor",
+                                        "org.apache.kafka.coordinator.group.assignor.RangeAssignor"};
+  return !value.text.empty() && std::ranges::all_of(split_list(value.text), [&](std::string_view item) {
+    return std::ranges::count(known, item) > 0;
+  });
+}
+
 // Why a family of settings does nothing.
-constexpr std::string_view offset_expiry = "Committed offsets do not expire.";
 constexpr std::string_view removal = "Readers keep a removed file open, so its space is freed at once.";
 constexpr std::string_view share_groups = "Share groups and streams groups are not served.";
-constexpr std::string_view consumer_protocol = "Only classic groups are served.";
 constexpr std::string_view transactions = "Transactions are not served.";
 constexpr std::string_view quotas = "There are no quotas, throttles or limits on connections.";
 constexpr std::string_view snapshots = "The metadata log is trimmed at each snapshot.";
@@ -377,12 +384,31 @@ constexpr Setting rows[] = {
   applied("group.max.session.timeout.ms", int32, "1800000").range(0)
       .into<&Settings::group_max_session_timeout>().says("The longest session that a member may ask for."),
   applied("group.max.size", int32, "2147483647").range(1).into<&Settings::group_max_size>()
-      .says("The most members of a group."),
-
-  pending("offsets.retention.check.interval.ms", int64, "600000").range(1)
-      .into<&Settings::offsets_retention_check_interval>().says(offset_expiry),
-  pending("offsets.retention.minutes", int32, "10080").range(1).into<&Settings::offsets_retention>()
-      .says(offset_expiry),
+      .says("The most members of a classic group."),
+  applied("offsets.retention.minutes", int32, "10080").range(1).into<&Settings::offsets_retention>()
+      .says("How long offsets are kept that no member reads from."),
+  applied("offsets.retention.check.interval.ms", int64, "600000").range(1)
+      .into<&Settings::offsets_retention_check_interval>().says("How often offsets and empty groups are expired."),
+  applied("group.coordinator.rebalance.protocols", list, "classic,consumer,streams").one_of("consumer,classic,share,streams")
+      .says("The consumer protocol is served if it is listed. The classic one always is, and the others never."),
+  applied("group.consumer.assignors", list, "uniform,range").only(names_assignors, "uniform, range or both")
+      .says("The assignors that members may ask for. The first is the default."),
+  applied("group.consumer.migration.policy", string, "bidirectional").one_of("DISABLED,DOWNGRADE,UPGRADE,BIDIRECTIONAL")
+      .into<&Settings::group_consumer_migration_policy>()
+      .says("In which directions a group with members may change its protocol."),
+  applied("group.consumer.max.size", int32, "2147483647").range(1).into<&Settings::group_consumer_max_size>()
+      .says("The most members of a group under the consumer protocol."),
+  applied("group.consumer.session.timeout.ms", int32, "45000").range(1)
+      .says("How long a member may be silent before it is removed."),
+  applied("group.consumer.min.session.timeout.ms", int32, "45000").range(1).says("The shortest session that a group may have."),
+  applied("group.consumer.max.session.timeout.ms", int32, "60000").range(1).says("The longest session that a group may have."),
+  applied("group.consumer.heartbeat.interval.ms", int32, "5000").range(1).says("How often members send heartbeats."),
+  applied("group.consumer.min.heartbeat.interval.ms", int32, "5000").range(1).says("The shortest such interval that a group may have."),
+  applied("group.consumer.max.heartbeat.interval.ms", int32, "15000").range(1).says("The longest such interval that a group may have."),
+  applied("group.consumer.assignment.interval.ms", int32, "1000").range(0).changeable()
+      .says("The least time between two assignments of a group."),
+  applied("group.consumer.min.assignment.interval.ms", int32, "0").range(0).says("The shortest such time that a group may have."),
+  applied("group.consumer.max.assignment.interval.ms", int32, "15000").range(0).says("The longest such time that a group may have."),
 
   pending("errors.deadletterqueue.auto.create.topics.enable", boolean, "false").changeable()
       .says(share_groups),
@@ -452,25 +478,6 @@ constexpr Setting rows[] = {
   pending("share.coordinator.write.timeout.ms", int32, "5000").range(1).says(share_groups),
   pending("share.fetch.purgatory.purge.interval.requests", int32, "1000").says(share_groups),
   pending("", boolean, "false").topic("errors.deadletterqueue.group.enable").says(share_groups),
-
-  pending("group.consumer.assignment.interval.ms", int32, "1000").range(0).changeable()
-      .says(consumer_protocol),
-  pending("group.consumer.assignors", list, "uniform,range").says(consumer_protocol),
-  pending("group.consumer.heartbeat.interval.ms", int32, "5000").range(1).says(consumer_protocol),
-  pending("group.consumer.max.assignment.interval.ms", int32, "15000").range(0).says(consumer_protocol),
-  pending("group.consumer.max.heartbeat.interval.ms", int32, "15000").range(1).says(consumer_protocol),
-  pending("group.consumer.max.session.timeout.ms", int32, "60000").range(1).says(consumer_protocol),
-  pending("group.consumer.max.size", int32, "2147483647").range(1).says(consumer_protocol),
-  pending("group.consumer.migration.policy", string, "bidirectional").one_of("DISABLED,DOWNGRADE,UPGRADE,BIDIRECTIONAL")
-      .says(consumer_protocol),
-  pending("group.consumer.min.assignment.interval.ms", int32, "0").range(0).says(consumer_protocol),
-  pending("group.consumer.min.heartbeat.interval.ms", int32, "5000").range(1).says(consumer_protocol),
-  pending("group.consumer.min.session.timeout.ms", int32, "45000").range(1).says(consumer_protocol),
-  pending("group.consumer.regex.refresh.interval.ms", int32, "600000").range(10000).unlisted()
-      .says(consumer_protocol),
-  pending("group.consumer.session.timeout.ms", int32, "45000").range(1).says(consumer_protocol),
-  pending("group.coordinator.rebalance.protocols", list, "classic,consumer,streams").one_of("consumer,classic,share,streams")
-      .says(consumer_protocol),
 
   pending("add.partitions.to.txn.retry.backoff.max.ms", int32, "100").range(0).says(transactions),
   pending("add.partitions.to.txn.retry.backoff.ms", int32, "20").range(1).says(transactions),
@@ -615,6 +622,7 @@ constexpr Setting rows[] = {
   meaningless("controller.socket.timeout.ms", int32, "30000").says(internals),
   meaningless("delete.records.purgatory.purge.interval.requests", int32, "1").says(internals),
   meaningless("fetch.purgatory.purge.interval.requests", int32, "1000").says(internals),
+  meaningless("group.consumer.regex.refresh.interval.ms", int32, "600000").range(10000).unlisted().says(internals),
   meaningless("group.coordinator.append.linger.ms", int32, "-1").range(-1).says(internals),
   meaningless("group.coordinator.cached.buffer.max.bytes", int32, "1048588").range(524288).changeable()
       .says(internals),

@@ -25,6 +25,9 @@ Verdict<Alteration> if_well_formed(Alteration alteration) {
   const int8_t type = alteration.resource.type;
   if (type == ConfigResource::broker_logger) {
     if (alteration.replaces) return refuse(invalid, "Log levels are changed with IncrementalAlterConfigs.");
+  } else if (type == ConfigResource::group) {
+    if (alteration.resource.name.empty())
+      return refuse(invalid, "Name a group. The defaults of groups are settings of brokers.");
   } else if (type != ConfigResource::topic && type != ConfigResource::broker) {
     return std::unexpected(no_settings_for(type));
   }
@@ -75,6 +78,7 @@ std::vector<Verdict<Alteration>> alterations_of(const protocol::IncrementalAlter
 }
 
 config::Scope scope_of(const ConfigResource& resource) {
+  if (resource.type == ConfigResource::group) return config::Scope::group;
   return resource.type == ConfigResource::topic ? config::Scope::topic : config::Scope::broker;
 }
 
@@ -106,22 +110,16 @@ Verdict<config::Edits> edits_of(const metadata::Image& image, const Alteration& 
 Verdict<> validate(const metadata::Image& image, const ConfigResource& resource, const config::Edits& edits) {
   const Result<> valid = config::validate_edits(scope_of(resource), image.configs_of(resource), edits);
   if (valid) return {};
-  // Clients know Kafka's codes, which differ between the two.
+  // Clients know Kafka's codes, which differ for brokers.
   return refuse(
-      resource.type == ConfigResource::topic ? ErrorCode::invalid_config : ErrorCode::invalid_request, "{}",
+      resource.type == ConfigResource::broker ? ErrorCode::invalid_request : ErrorCode::invalid_config, "{}",
       valid.error().message);
 }
 
 Refusal no_settings_for(int8_t resource_type) {
-  switch (resource_type) {
-    case ConfigResource::group:
-      return {ErrorCode::invalid_request,
-              "skidway serves only classic groups, which have no settings of their own."};
-    case ConfigResource::client_metrics:
-      return {ErrorCode::invalid_request, "skidway does not collect clients' metrics."};
-    default:
-      return {ErrorCode::invalid_request, fmt::format("There is no resource type {}.", int{resource_type})};
-  }
+  if (resource_type == ConfigResource::client_metrics)
+    return {ErrorCode::invalid_request, "skidway does not collect clients' metrics."};
+  return {ErrorCode::invalid_request, fmt::format("There is no resource type {}.", int{resource_type})};
 }
 
 }  // namespace skidway::controller

@@ -101,20 +101,23 @@ void record(Draft& draft, const ConfigResource& resource, config::Edits edits) {
   const Image before = draft.image();
   const config::Properties& current = before.configs_of(resource);
   const bool of_topic = resource.type == ConfigResource::topic;
+  const bool of_group = resource.type == ConfigResource::group;
   // A Kafka broker reloads a key store when its setting is written again, unchanged.
   std::erase_if(edits, [&](const auto& edit) {
     const auto old = current.find(edit.first);
-    return old == current.end() ? !edit.second : of_topic && old->second == edit.second;
+    return old == current.end() ? !edit.second : (of_topic || of_group) && old->second == edit.second;
   });
   if (edits.empty()) return;
 
   for (const auto& [key, value] : edits)
     draft.add(protocol::ConfigRecord{resource.type, resource.name, key, value});
   const std::string subject = of_topic                ? fmt::format("topic '{}'", resource.name)
+                              : of_group              ? fmt::format("group '{:.200}'", resource.name)
                               : resource.name.empty() ? "all brokers"
                                                       : "node " + resource.name;
   draft.note("changed the settings of {}: {}", subject, config::summarize_edits(scope_of(resource), edits));
   if (of_topic) return follow_edits(draft, before, *before.topic(resource.name), edits);
+  if (of_group) return;
   // Of the settings of single nodes, a controller goes by its own.
   if (!resource.name.empty() && resource.name != draft.settings.node_id.to_string()) return;
   for (const auto& [name, topic] : before.topics) follow_edits(draft, before, topic, edits);
@@ -127,9 +130,10 @@ Verdict<> alter(Draft& draft, const Verdict<Alteration>& alteration, bool valida
     return refuse(ErrorCode::invalid_request, "Log levels are changed by asking their node itself.");
   }
   config::Edits edits = SKIDWAY_TRY(edits_of(draft.image(), *alteration));
-  const auto check = resource.type == ConfigResource::topic ? check_topic
-                     : resource.name.empty()                ? check_cluster_default
-                                                            : check_node;
+  const auto check = resource.type == ConfigResource::topic   ? check_topic
+                     : resource.type == ConfigResource::group ? validate
+                     : resource.name.empty()                  ? check_cluster_default
+                                                              : check_node;
   SKIDWAY_TRY(check(draft.image(), resource, edits));
   if (!validate_only) record(draft, resource, std::move(edits));
   return {};

@@ -22,6 +22,13 @@ ErrorCode coordinator_error(ErrorCode append_error) {
   }
 }
 
+size_t size_of(std::span<const StateRecord> records) {
+  size_t size = 0;
+  for (const StateRecord& record : records)
+    size += record_overhead + record.key.size() + (record.value ? record.value->size() : 0);
+  return size;
+}
+
 // A slice of `source` where the bytes lie in it, as they do unless the batch is compressed.
 Bytes share(const Bytes& source, ByteSpan bytes, bool copy) {
   return copy ? Bytes::copy_of(bytes)
@@ -143,19 +150,34 @@ size_t Shard::largest_write() const {
       std::min(partition_->settings().max_message_bytes, partition_->settings().segment_bytes));
 }
 
-ErrorCode Shard::write(std::span<const StateRecord> records) {
+bool Shard::fits(std::span<const StateRecord> records) const {
+  return protocol::BatchView::header_size + size_of(records) <= largest_write();
+}
+
+ErrorCode Shard::writable() const {
   if (status_ != ErrorCode::none || !partition_->is_leader()) return ErrorCode::not_coordinator;
   // Refusing here spares the reload that a refused batch would cost.
-  if (!partition_->enough_in_sync()) return ErrorCode::coordinator_not_available;
-  size_t size = 0;
-  for (const StateRecord& record : records) {
-    size += record_overhead + record.key.size() + (record.value ? record.value->size() : 0);
+  return partition_->enough_in_sync() ? ErrorCode::none : ErrorCode::coordinator_not_available;
+}
+
+void Shard::write_or_reload(std::span<const StateRecord> records) {
+  const size_t step = fits(records) ? records.size() : 1;
+  for (size_t i = 0; i < records.size() && status_ == ErrorCode::none; i += step) {
+    const ErrorCode error = write(records.subspan(i, step));
+    if (error == ErrorCode::none) continue;
+    // The machine is in the middle of its work, so it stays until the turn ends, but nothing gets out.
+    status_ = ErrorCode::coordinator_not_available;
+    gathering_.reset();
+    loop_.defer(lifetime_.guard([this, batch = ++batches_begun_, error] { on_appended(batch, error); }));
   }
-  const size_t limit = largest_write();
-  if (protocol::BatchView::header_size + size > limit) return ErrorCode::message_too_large;
+}
+
+ErrorCode Shard::write(std::span<const StateRecord> records) {
+  if (const ErrorCode error = writable(); error != ErrorCode::none) return error;
+  if (!fits(records)) return ErrorCode::message_too_large;
   if (records.empty()) return ErrorCode::none;
 
-  if (gathering_ && gathering_->size() + size > limit) flush();
+  if (gathering_ && gathering_->size() + size_of(records) > largest_write()) flush();
   if (!gathering_) {
     gathering_.emplace();
     ++batches_begun_;

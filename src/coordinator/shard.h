@@ -52,8 +52,17 @@ class Shard final : replication::PartitionWatcher {
 
   // In bytes, with the framing of the batch and its records.
   size_t largest_write() const;
+  bool fits(std::span<const StateRecord> records) const;
+  // Whether a write of a size that fits would be taken. The answer holds until the turn ends.
+  ErrorCode writable() const;
   // The records commit together or not at all. After an error nothing was written, and the machine stays.
   [[nodiscard]] ErrorCode write(std::span<const StateRecord> records);
+  // For records of a change that the machine has already made. They commit in order, and together if they
+  // fit in a batch. If one is refused, the machine is loaded again.
+  void write_or_reload(std::span<const StateRecord> records);
+  // Marks all that has been written so far.
+  uint64_t newest_batch() const { return batches_begun_; }
+  bool has_committed(uint64_t batch) const { return batch <= batches_committed_; }
   // Calls `done`, while the machine still exists, once all that has been written so far has committed or has
   // failed to. If nothing is under way, that is within this call.
   void after_commit(runtime::Callback<ErrorCode> done);

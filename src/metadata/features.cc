@@ -8,6 +8,7 @@ FeatureRanges supported_features() {
   return {{std::string(metadata_version_feature), {oldest_metadata_version, newest_metadata_version}},
           {std::string(kraft_version_feature), {0, raft::newest_kraft_version}},
           {std::string(eligible_replicas_feature), {0, 1}},
+          {std::string(group_version_feature), {0, 1}},
           {std::string(skidway_feature), {0, 1}}};
 }
 

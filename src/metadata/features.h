@@ -12,6 +12,7 @@ namespace skidway::metadata {
 constexpr std::string_view metadata_version_feature = "metadata.version";
 constexpr std::string_view kraft_version_feature = "kraft.version";
 constexpr std::string_view eligible_replicas_feature = "eligible.leader.replicas.version";
+constexpr std::string_view group_version_feature = "group.version";
 // Private, and never finalized. Every skidway node registers the first, and a controller that is also a
 // broker registers the second.
 constexpr std::string_view skidway_feature = "skidway.version";
@@ -19,6 +20,7 @@ constexpr std::string_view combined_role_feature = "skidway.combined";
 
 // Levels of metadata.version.
 constexpr int16_t oldest_metadata_version = 21;            // 3.9-IV0
+constexpr int16_t consumer_protocol_default_version = 22;  // 4.0-IV0
 constexpr int16_t eligible_replicas_version = 23;          // 4.0-IV1
 constexpr int16_t eligible_replicas_default_version = 26;  // 4.1-IV0
 constexpr int16_t replica_high_watermark_version = 27;     // 4.1-IV1

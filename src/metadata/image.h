@@ -179,7 +179,8 @@ struct Delta {
   std::map<Uuid, std::set<int32_t>> partitions;
   std::set<std::string> topic_configs;
   bool broker_configs = false;  // Of any broker, or the cluster's defaults.
-  std::set<NodeId> brokers;     // Registered, changed or unregistered.
+  bool group_configs = false;
+  std::set<NodeId> brokers;  // Registered, changed or unregistered.
   bool controllers = false;
   bool features = false;
   bool acls = false;

@@ -59,6 +59,7 @@ struct Replay {
     if (properties.empty()) image.configs.erase(resource);
     if (resource.type == ConfigResource::topic) delta.topic_configs.insert(resource.name);
     if (resource.type == ConfigResource::broker) delta.broker_configs = true;
+    if (resource.type == ConfigResource::group) delta.group_configs = true;
     return {};
   }
 

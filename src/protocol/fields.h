@@ -87,7 +87,13 @@ void put(Writer& out, const std::optional<T>& value, Format format, bool nullabl
 template <class T, class... Nullable>
 void put_tagged(Writer& out, uint32_t tag, const T& value, Format format, Nullable... nullable) {
   Writer field;
-  put(field, value, format, nullable...);
+  if constexpr (requires { value->encode(field, int16_t{}); }) {
+    // In a tagged field, a struct's absence is marked by 0 and not by -1.
+    field.int8(value ? 1 : 0);
+    if (value) put(field, *value, format);
+  } else {
+    put(field, value, format, nullable...);
+  }
   out.unsigned_varint(tag);
   out.unsigned_varint(static_cast<uint32_t>(field.size()));
   out.splice(field.take_bytes());
@@ -140,7 +146,7 @@ void get(Reader& in, std::optional<T>& value, Format format, bool nullable) {
   value = T{};
   if (!nullable) return get(in, *value, format);
   if constexpr (Struct<T>) {
-    if (in.int8() < 0) return value.reset();
+    if (in.int8() <= 0) return value.reset();
     get(in, *value, format);
   } else {
     const int64_t length = get_length<T>(in, format);

@@ -22,7 +22,6 @@ Layout = Sequence[tuple[Kind, Role]]
 
 # Kafka formats with these on, and its controller then refuses a node that has only level 0 of them.
 FEATURES_AT_LEVEL_ZERO = (
-    "group.version",
     "transaction.version",
     "share.version",
     "streams.version",

@@ -29,6 +29,7 @@ class Source(enum.IntEnum):
     FILE = 4
     DEFAULT = 5
     LOGGER = 6
+    GROUP = 8
 
 
 Resource = tuple[int, str]

@@ -536,8 +536,6 @@ def test_what_skidway_cannot_follow_is_refused_and_secrets_stay_hidden(cluster):
     assert not any("hunter2" in each.log() for each in cluster.nodes)
     assert codes(node.port, configs.alter((CLUSTER, changes({"plug.in.token": None})))) == [Code.NONE]
 
-    for resource in [(Type.GROUP, "g"), (Type.CLIENT_METRICS, "m")]:
-        assert codes(node.port, configs.alter((resource, changes({"interval.ms": 1})))) == [
-            Code.INVALID_REQUEST
-        ]
-        assert cluster.ask(configs.describe(resource)).results[0].error_code == Code.INVALID_REQUEST
+    resource = (Type.CLIENT_METRICS, "m")
+    assert codes(node.port, configs.alter((resource, changes({"interval.ms": 1})))) == [Code.INVALID_REQUEST]
+    assert cluster.ask(configs.describe(resource)).results[0].error_code == Code.INVALID_REQUEST

@@ -1,5 +1,6 @@
 // AlterConfigs and IncrementalAlterConfigs. Log levels belong to the node that is asked. All else is the
-// controller's to decide, but a broker first checks brokers' settings, since a Kafka controller does not.
+// controller's to decide, but a broker first checks brokers' and groups' settings, since a Kafka controller
+// does not.
 #include <fmt/format.h>
 
 #include <map>
@@ -7,6 +8,7 @@
 #include "broker/control_plane.h"
 #include "broker/controller_link.h"
 #include "broker/handlers.h"
+#include "config/group_settings.h"
 #include "controller/alteration.h"
 #include "controller/controller.h"
 #include "raft/leader_channel.h"
@@ -69,8 +71,16 @@ Verdict<> alter_log_levels(LogSink& sink, NodeId self, const Alteration& alterat
   return {};
 }
 
+Verdict<> check_group(const Broker& broker, const Alteration& alteration) {
+  const config::Edits edits = SKIDWAY_TRY(controller::edits_of(broker.image(), alteration));
+  if (const Result<> within = config::check_group_bounds(edits, broker.settings().given); !within)
+    return refuse(ErrorCode::invalid_config, "{}", within.error().message);
+  return controller::validate(broker.image(), alteration.resource, edits);
+}
+
 Verdict<> check_on_broker(const Broker& broker, const Alteration& alteration) {
   const ConfigResource& resource = alteration.resource;
+  if (resource.type == ConfigResource::group) return check_group(broker, alteration);
   if (resource.type != ConfigResource::broker) return {};
   if (!resource.name.empty()) SKIDWAY_TRY(check_own_name(resource, broker.settings().node_id));
   return controller::validate(broker.image(), resource,

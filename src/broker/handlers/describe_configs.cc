@@ -4,6 +4,7 @@
 #include "broker/handlers.h"
 #include "broker/repeats.h"
 #include "config/describe.h"
+#include "config/group_settings.h"
 #include "controller/alteration.h"
 #include "metadata/topic_name.h"
 #include "protocol/messages/describe_configs_request.h"
@@ -46,6 +47,11 @@ Descriptions describe(const Self& self, const Resource& resource) {
     if (image.topic(name) == nullptr)
       return refuse(ErrorCode::unknown_topic_or_partition, "There is no topic '{}'.", name);
     return config::describe_topic(image.topic_configs(name), {own, image.cluster_configs(), settings.given});
+  }
+  if (type == ConfigResource::group) {
+    if (name.empty()) return refuse(ErrorCode::invalid_request, "Name a group.");
+    return config::describe_group(image.configs_of({type, name}),
+                                  {own, image.cluster_configs(), settings.given});
   }
   if (type != ConfigResource::broker && type != ConfigResource::broker_logger) {
     return std::unexpected(controller::no_settings_for(type));

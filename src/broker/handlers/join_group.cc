@@ -4,12 +4,10 @@
 namespace skidway::broker {
 
 void handle(Broker& broker, Exchange<protocol::JoinGroupRequest> exchange) {
-  // Kafka shows a host as Java prints an address that has no name.
-  coordinator::Caller caller{exchange.version(), exchange.client_id(), "/" + exchange.peer().remote.host};
   Broker& home = home_of_group(broker, exchange.request.group_id);
   broker.ask<protocol::JoinGroupResponse>(
       home,
-      [request = std::move(exchange.request), caller = std::move(caller)](Broker& there, auto answer) {
+      [request = std::move(exchange.request), caller = caller_of(exchange)](Broker& there, auto answer) {
         there.groups().join(request, caller, std::move(answer));
       },
       exchange.take_reply());

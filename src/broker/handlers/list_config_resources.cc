@@ -11,7 +11,7 @@ void handle(Broker& broker, Exchange<protocol::ListConfigResourcesRequest> excha
   const std::set<int8_t> all{ConfigResource::topic, ConfigResource::broker, ConfigResource::broker_logger,
                              ConfigResource::client_metrics, ConfigResource::group};
   std::set<int8_t> types(exchange.request.resource_types.begin(), exchange.request.resource_types.end());
-  // Version 0 is ListClientMetricsResources. There are none of those, and no groups with settings.
+  // Version 0 is ListClientMetricsResources. There are none of those.
   if (types.empty()) types = exchange.version() == 0 ? std::set{ConfigResource::client_metrics} : all;
   if (!std::ranges::includes(all, types))
     return exchange.reply({.error_code = ErrorCode::unsupported_version});
@@ -21,6 +21,10 @@ void handle(Broker& broker, Exchange<protocol::ListConfigResourcesRequest> excha
     if (type == ConfigResource::topic) {
       for (const auto& [name, topic] : broker.image().topics)
         response.config_resources.push_back({name, type});
+    } else if (type == ConfigResource::group) {
+      for (const auto& [resource, values] : broker.image().configs) {
+        if (resource.type == type) response.config_resources.push_back({resource.name, type});
+      }
     } else if (type == ConfigResource::broker || type == ConfigResource::broker_logger) {
       for (const auto& [id, registered] : broker.image().brokers) {
         if (registered.listener(exchange.peer().listener) != nullptr)

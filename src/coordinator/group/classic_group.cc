@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "coordinator/group/embedded_protocol.h"
 #include "coordinator/group/records.h"
 #include "protocol/messages/group_metadata_key.h"
 
@@ -14,6 +15,11 @@ constexpr int16_t group_value_version = 3;
 constexpr Millis new_member_timeout = 5min;
 
 }  // namespace
+
+StateRecord classic_group_record(const std::string& group_id, const protocol::GroupMetadataValue& value) {
+  return {encode_key(RecordKind::group, protocol::GroupMetadataKey{group_id}),
+          encode_value(value, group_value_version)};
+}
 
 Bytes ClassicGroup::Member::metadata_for(const std::optional<std::string>& protocol) const {
   const auto found =
@@ -40,14 +46,16 @@ void ClassicGroup::restore(const protocol::GroupMetadataValue& stored) {
     set_protocols(member, {{protocol_.value_or(""), entry.subscription}});
     renew_session(member);
   }
+  if (stored.current_state_timestamp >= 0) empty_since_ms_ = stored.current_state_timestamp;
   if (members_.empty()) return;
   leader_ = stored.leader.value_or(leader_);
   state_ = State::stable;
+  if (!stored.leader) return rebalance("it has left the consumer protocol");
   if (std::cmp_greater(members_.size(), settings_.group_max_size))
     rebalance("it is larger than group.max.size");
 }
 
-ErrorCode ClassicGroup::store() {
+protocol::GroupMetadataValue ClassicGroup::snapshot() const {
   protocol::GroupMetadataValue value{.protocol_type = protocol_type_,
                                      .generation = generation_,
                                      .protocol = protocol_,
@@ -63,8 +71,11 @@ ErrorCode ClassicGroup::store() {
                              .subscription = member.metadata_for(protocol_),
                              .assignment = member.assignment});
   }
-  const StateRecord record{encode_key(RecordKind::group, protocol::GroupMetadataKey{.group = id_}),
-                           encode_value(value, group_value_version)};
+  return value;
+}
+
+ErrorCode ClassicGroup::store() {
+  const StateRecord record = classic_group_record(id_, snapshot());
   const ErrorCode error = shard_.write({&record, 1});
   if (error != ErrorCode::message_too_large) return error;
   loop_.logger("group").error(
@@ -128,7 +139,9 @@ ErrorCode ClassicGroup::heartbeat(MemberClaim claim) {
   return state_ == State::preparing_rebalance ? ErrorCode::rebalance_in_progress : ErrorCode::none;
 }
 
-ErrorCode ClassicGroup::admit_commit(MemberClaim claim) {
+ErrorCode ClassicGroup::admit_commit(const protocol::OffsetCommitRequest& request, int16_t /*version*/) {
+  const MemberClaim claim{request.member_id, request.group_instance_id,
+                          request.generation_id_or_member_epoch};
   // Consumers that assign partitions themselves, and tools, commit from outside.
   if (claim.generation < 0 && state_ == State::empty) return ErrorCode::none;
   const auto member = find_current(claim);
@@ -150,8 +163,7 @@ ErrorCode ClassicGroup::leave(const protocol::LeaveGroupRequest::MemberIdentity&
   const auto member = find(named == static_members_.end() ? identity.member_id : named->second->id,
                            identity.group_instance_id);
   if (!member) return member.error();
-  const std::string reason = identity.reason.value_or("");
-  expel(**member, reason.empty() ? "left" : fmt::format("left ({:.255})", reason));
+  expel(**member, departure(identity));
   return ErrorCode::none;
 }
 
@@ -254,17 +266,37 @@ void ClassicGroup::refuse_waiting_members(ErrorCode error) {
   }
 }
 
-std::string_view ClassicGroup::state_name() const {
-  constexpr std::array<std::string_view, 4> names = {"Empty", "PreparingRebalance", "CompletingRebalance",
-                                                     "Stable"};
+Retention ClassicGroup::retention() const {
+  if (state_ == State::empty)
+    return {.empty_since_ms = protocol_type_.empty() ? std::nullopt : empty_since_ms_};
+  if (protocol_type_ != consumer_protocol_type) return {.opaque = true, .subscribed = std::nullopt};
+  Retention retention{.rebalancing = state_ != State::stable};
+  for (const auto& [id, member] : members_) {
+    const auto subscription = read_subscription(member.metadata_for(protocol_));
+    if (!subscription) return {.subscribed = std::nullopt};
+    retention.subscribed->insert(subscription->topics.begin(), subscription->topics.end());
+  }
+  return retention;
+}
+
+std::vector<StateRecord> ClassicGroup::tombstones() const {
+  return {{.key = encode_key(RecordKind::group, protocol::GroupMetadataKey{id_})}};
+}
+
+std::string ClassicGroup::state_name() const {
+  constexpr std::array names = {"Empty", "PreparingRebalance", "CompletingRebalance", "Stable"};
   return names[static_cast<size_t>(state_)];
+}
+
+protocol::ListGroupsResponse::ListedGroup ClassicGroup::listing() const {
+  return {id_, protocol_type_, state_name(), "classic"};
 }
 
 protocol::DescribeGroupsResponse::DescribedGroup ClassicGroup::describe() const {
   const bool stable = state_ == State::stable;
   protocol::DescribeGroupsResponse::DescribedGroup group{
       .group_id = id_,
-      .group_state = std::string(state_name()),
+      .group_state = state_name(),
       .protocol_type = protocol_type_,
       .protocol_data = stable ? protocol_.value_or("") : ""};
   for (const auto& [id, member] : members_) {

@@ -13,52 +13,46 @@
 #include <vector>
 
 #include "config/settings.h"
-#include "coordinator/group/caller.h"
-#include "coordinator/shard.h"
+#include "coordinator/group/group.h"
 #include "protocol/messages/describe_groups_response.h"
 #include "protocol/messages/group_metadata_value.h"
-#include "protocol/messages/join_group_request.h"
-#include "protocol/messages/join_group_response.h"
-#include "protocol/messages/leave_group_request.h"
-#include "protocol/messages/sync_group_request.h"
-#include "protocol/messages/sync_group_response.h"
 
 namespace skidway::coordinator {
 
-// How a request says who it is from.
-struct MemberClaim {
-  const std::string& member_id;
-  const std::optional<std::string>& instance_id;
-  int32_t generation = -1;
-};
+StateRecord classic_group_record(const std::string& group_id, const protocol::GroupMetadataValue& value);
 
-class ClassicGroup {
+class ClassicGroup final : public Group {
  public:
-  using JoinReply = runtime::Callback<protocol::JoinGroupResponse>;
-  using SyncReply = runtime::Callback<protocol::SyncGroupResponse>;
+  using Protocols = std::vector<protocol::JoinGroupRequest::JoinGroupRequestProtocol>;
 
   ClassicGroup(Shard& shard, const config::Settings& settings, std::string id);
 
-  // On a new group. Every member gets a fresh session.
+  // On a new group. Every member gets a fresh session. Members without a leader rebalance.
   void restore(const protocol::GroupMetadataValue& stored);
+  protocol::GroupMetadataValue snapshot() const;
+  const Protocols& protocols_of(const std::string& member_id) const {
+    return members_.at(member_id).protocols;
+  }
   void refuse_waiting_members(ErrorCode error);
 
-  void join(const protocol::JoinGroupRequest& request, const Caller& caller, JoinReply reply);
-  void sync(const protocol::SyncGroupRequest& request, SyncReply reply);
-  ErrorCode heartbeat(MemberClaim claim);
-  ErrorCode leave(const protocol::LeaveGroupRequest::MemberIdentity& identity);
-  // Whether the claimant may commit offsets now. If so, that counts as its heartbeat.
-  ErrorCode admit_commit(MemberClaim claim);
+  void join(const protocol::JoinGroupRequest& request, const Caller& caller, JoinReply reply) override;
+  void sync(const protocol::SyncGroupRequest& request, SyncReply reply) override;
+  ErrorCode heartbeat(MemberClaim claim) override;
+  ErrorCode leave(const protocol::LeaveGroupRequest::MemberIdentity& identity) override;
+  // An admitted commit counts as a heartbeat.
+  ErrorCode admit_commit(const protocol::OffsetCommitRequest& request, int16_t version) override;
 
-  // Nobody has ever been in it, or is about to be.
-  bool unused() const { return generation_ == 0 && members_.empty() && invited_.empty(); }
-  std::string_view state_name() const;
-  const std::string& protocol_type() const { return protocol_type_; }
+  bool empty() const override { return members_.empty(); }
+  bool stable() const { return state_ == State::stable; }
+  // Nobody is in it, or about to be.
+  bool idle() const override { return members_.empty() && invited_.empty(); }
+  Retention retention() const override;
+  std::vector<StateRecord> tombstones() const override;
+  protocol::ListGroupsResponse::ListedGroup listing() const override;
   protocol::DescribeGroupsResponse::DescribedGroup describe() const;
 
  private:
   enum class State : uint8_t { empty, preparing_rebalance, completing_rebalance, stable };
-  using Protocols = std::vector<protocol::JoinGroupRequest::JoinGroupRequestProtocol>;
 
   struct Member {
     explicit Member(runtime::Loop& loop) : session(loop) {}
@@ -100,6 +94,7 @@ class ClassicGroup {
   void assign(const protocol::SyncGroupRequest& request);
   void expel_unsynced_members();
   ErrorCode store();
+  std::string state_name() const;
 
   Result<Member*, ErrorCode> find(const std::string& member_id,
                                   const std::optional<std::string>& instance_id);
@@ -121,6 +116,7 @@ class ClassicGroup {
 
   State state_ = State::empty;
   int32_t generation_ = 0;
+  std::optional<int64_t> empty_since_ms_;
   std::string protocol_type_;
   std::optional<std::string> protocol_;
   std::string leader_;

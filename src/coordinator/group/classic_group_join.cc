@@ -9,7 +9,6 @@ namespace {
 using protocol::JoinGroupRequest;
 using protocol::JoinGroupResponse;
 
-constexpr int16_t first_version_with_invitation = 4;
 constexpr int16_t first_version_with_skip_assignment = 9;
 
 std::string new_member_id(std::string_view prefix, Uuid unique) {
@@ -73,7 +72,7 @@ void ClassicGroup::join_unknown(const JoinGroupRequest& request, const Caller& c
     if (former != static_members_.end()) {
       return replace_static(*former->second, std::move(id), request, caller, std::move(reply));
     }
-  } else if (caller.version >= first_version_with_invitation) {
+  } else if (caller.version >= first_join_version_with_invitation) {
     // Joining again with the id shows that the client has it, so that its retries add no members.
     invited_.try_emplace(id, loop_).first->second.start(Millis(request.session_timeout_ms), [this, id] {
       invited_.erase(id);
@@ -186,7 +185,9 @@ void ClassicGroup::complete_join() {
   // Static members keep their place until their session ends.
   for (auto next = members_.begin(); next != members_.end();) {
     Member& member = (next++)->second;
-    if (!member.joining && !member.instance_id) remove(member);
+    if (member.joining || member.instance_id) continue;
+    loop_.logger("group").info("Group {} drops member {}, which did not join again in time", id_, member.id);
+    remove(member);
   }
   if (!members_.empty() && !elect_joined_leader()) {
     return phase_.start(std::max<Millis>(longest_rebalance_timeout(), 1s), [this] { complete_join(); });
@@ -194,6 +195,7 @@ void ClassicGroup::complete_join() {
   ++generation_;
   if (members_.empty()) {
     state_ = State::empty;
+    empty_since_ms_ = loop_.wall_time_ms();
     protocol_.reset();
     phase_.cancel();
     // Should this fail, the next coordinator finds members whose sessions then end.

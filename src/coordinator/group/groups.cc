@@ -1,30 +1,40 @@
 #include "coordinator/group/groups.h"
 
 #include "coordinator/group/group_shard.h"
+#include "coordinator/group/image_topics.h"
 #include "coordinator/placement.h"
 #include "coordinator/shards.h"
+#include "metadata/features.h"
 
 namespace skidway::coordinator {
 
-class Groups::Coordinator final : public Topics {
+class Groups::Coordinator {
  public:
   Coordinator(replication::ReplicaSet& replicas, const config::Settings& settings)
       : replicas_(replicas),
         settings_(settings),
+        topics_(replicas, settings),
         shards_(replicas, offsets_topic, settings.offsets_commit_timeout,
-                [this](Shard& shard) { return std::make_unique<GroupShard>(shard, settings_, *this); }) {
+                [this](Shard& shard) { return std::make_unique<GroupShard>(shard, settings_, topics_); }) {
     replicas.watch_topic_removal(lifetime_.guard([this](const std::string& name, Uuid id) {
+      topics_.note_removal();
       shards_.for_each([&](GroupShard& shard) { shard.offsets().remove_topic(name, id); });
     }));
   }
 
-  std::optional<Topic> named(std::string_view name) const override {
-    return view(replicas_.image().topic(name));
+  const config::Settings& settings() const { return settings_; }
+  Result<void, Refusal> check_consumer_protocol() const {
+    if (!settings_.serves_consumer_protocol) {
+      return refuse(ErrorCode::unsupported_version,
+                    "This broker's group.coordinator.rebalance.protocols lacks 'consumer'.");
+    }
+    if (replicas_.image().feature_level(metadata::group_version_feature) > 0) return {};
+    return refuse(ErrorCode::unsupported_version,
+                  "The consumer protocol needs group.version=1, and this cluster has 0.");
   }
-  std::optional<Topic> with_id(Uuid id) const override { return view(replicas_.image().topic(id)); }
 
   int32_t partition_of(std::string_view group_id) const {
-    const auto topic = named(offsets_topic);
+    const auto topic = topics_.named(offsets_topic);
     return partition_for(group_id, topic && topic->partitions > 0 ? topic->partitions
                                                                   : settings_.offsets_topic_num_partitions);
   }
@@ -39,13 +49,9 @@ class Groups::Coordinator final : public Topics {
   const Shards<GroupShard>& shards() const { return shards_; }
 
  private:
-  static std::optional<Topic> view(const metadata::Topic* topic) {
-    if (topic == nullptr) return std::nullopt;
-    return Topic{topic->name, topic->id, topic->partition_count()};
-  }
-
   replication::ReplicaSet& replicas_;
   const config::Settings& settings_;
+  ImageTopics topics_;
   Shards<GroupShard> shards_;
   runtime::Lifetime lifetime_;
 };
@@ -87,6 +93,16 @@ void Groups::leave(const protocol::LeaveGroupRequest& request,
   (*shard)->leave(request, std::move(reply));
 }
 
+void Groups::heartbeat(const ConsumerGroup::Request& request, const Caller& caller,
+                       runtime::Callback<ConsumerGroup::Response> reply) {
+  Result<void, Refusal> valid = coordinator_->check_consumer_protocol();
+  if (valid) valid = ConsumerGroup::check(request, caller.version, coordinator_->settings());
+  if (!valid) return reply({.error_code = valid.error().code, .error_message = valid.error().message});
+  const auto shard = coordinator_->shard_of(request.group_id);
+  if (!shard) return reply({.error_code = shard.error()});
+  (*shard)->heartbeat(request, caller, std::move(reply));
+}
+
 void Groups::commit(protocol::OffsetCommitRequest request, int16_t version,
                     runtime::Callback<protocol::OffsetCommitResponse> reply) {
   const auto shard = coordinator_->shard_of(request.group_id);
@@ -97,7 +113,7 @@ void Groups::commit(protocol::OffsetCommitRequest request, int16_t version,
 Offsets::FetchResponse Groups::fetch(const Offsets::FetchRequest& request, int16_t version) {
   const auto shard = coordinator_->shard_of(request.group_id);
   if (!shard) return {.group_id = request.group_id, .error_code = shard.error()};
-  return (*shard)->offsets().fetch(request, version);
+  return (*shard)->fetch(request, version);
 }
 
 protocol::DescribeGroupsResponse::DescribedGroup Groups::describe(const std::string& group_id,
@@ -105,6 +121,28 @@ protocol::DescribeGroupsResponse::DescribedGroup Groups::describe(const std::str
   const auto shard = coordinator_->shard_of(group_id);
   if (!shard) return {.error_code = shard.error(), .group_id = group_id};
   return (*shard)->describe(group_id, version);
+}
+
+protocol::ConsumerGroupDescribeResponse::DescribedGroup Groups::describe_consumers(
+    const std::string& group_id) {
+  if (const auto served = coordinator_->check_consumer_protocol(); !served)
+    return {.error_code = served.error().code, .error_message = served.error().message, .group_id = group_id};
+  const auto shard = coordinator_->shard_of_named(group_id);
+  if (!shard) return {.error_code = shard.error(), .group_id = group_id};
+  return (*shard)->describe_consumers(group_id);
+}
+
+void Groups::delete_group(const std::string& group_id, runtime::Callback<ErrorCode> reply) {
+  const auto shard = coordinator_->shard_of(group_id);
+  if (!shard) return reply(shard.error());
+  (*shard)->delete_group(group_id, std::move(reply));
+}
+
+void Groups::delete_offsets(const protocol::OffsetDeleteRequest& request,
+                            runtime::Callback<protocol::OffsetDeleteResponse> reply) {
+  const auto shard = coordinator_->shard_of_named(request.group_id);
+  if (!shard) return reply({.error_code = shard.error()});
+  (*shard)->delete_offsets(request, std::move(reply));
 }
 
 protocol::ListGroupsResponse Groups::list() {

@@ -11,6 +11,8 @@
 #include "config/settings.h"
 #include "coordinator/group/caller.h"
 #include "metadata/topic_name.h"
+#include "protocol/messages/consumer_group_describe_response.h"
+#include "protocol/messages/consumer_group_heartbeat_request.h"
 #include "protocol/messages/describe_groups_response.h"
 #include "protocol/messages/heartbeat_request.h"
 #include "protocol/messages/join_group_request.h"
@@ -20,6 +22,7 @@
 #include "protocol/messages/list_groups_response.h"
 #include "protocol/messages/offset_commit_request.h"
 #include "protocol/messages/offset_commit_response.h"
+#include "protocol/messages/offset_delete_request.h"
 #include "protocol/messages/offset_fetch_request.h"
 #include "protocol/messages/offset_fetch_response.h"
 #include "protocol/messages/sync_group_request.h"
@@ -46,6 +49,8 @@ class Groups {
   // Reads only `request.members`, whatever the version.
   void leave(const protocol::LeaveGroupRequest& request,
              runtime::Callback<protocol::LeaveGroupResponse> reply);
+  void heartbeat(const protocol::ConsumerGroupHeartbeatRequest& request, const Caller& caller,
+                 runtime::Callback<protocol::ConsumerGroupHeartbeatResponse> reply);
 
   void commit(protocol::OffsetCommitRequest request, int16_t version,
               runtime::Callback<protocol::OffsetCommitResponse> reply);
@@ -53,7 +58,11 @@ class Groups {
       const protocol::OffsetFetchRequest::OffsetFetchRequestGroup& request, int16_t version);
 
   protocol::DescribeGroupsResponse::DescribedGroup describe(const std::string& group_id, int16_t version);
+  protocol::ConsumerGroupDescribeResponse::DescribedGroup describe_consumers(const std::string& group_id);
   protocol::ListGroupsResponse list();
+  void delete_group(const std::string& group_id, runtime::Callback<protocol::ErrorCode> reply);
+  void delete_offsets(const protocol::OffsetDeleteRequest& request,
+                      runtime::Callback<protocol::OffsetDeleteResponse> reply);
 
  private:
   class Coordinator;

@@ -126,14 +126,76 @@ void Offsets::commit(OffsetCommitRequest request, int16_t version,
                   error == ErrorCode::message_too_large ? ErrorCode::invalid_commit_offset_size : error);
     return reply(std::move(response));
   }
-  shard_.after_commit([this, entries = std::move(entries), response = std::move(response),
-                       reply = std::move(reply)](ErrorCode error) mutable {
-    for (auto& [key, value] : entries) {
-      if (error == ErrorCode::none && !vanished(key.topic, value)) set(key, std::move(value));
-    }
-    fail_accepted(response, error);
-    reply(std::move(response));
+  under_way_.push_back(std::move(entries));
+  shard_.after_commit(
+      [this, response = std::move(response), reply = std::move(reply)](ErrorCode error) mutable {
+        for (auto& [key, value] : under_way_.front()) {
+          if (error == ErrorCode::none && !vanished(key.topic, value)) set(key, std::move(value));
+        }
+        under_way_.pop_front();
+        fail_accepted(response, error);
+        reply(std::move(response));
+      });
+}
+
+std::set<TopicPartition> Offsets::being_committed(const std::string& group_id) const {
+  std::set<TopicPartition> partitions;
+  for (const std::vector<Entry>& entries : under_way_) {
+    if (entries.front().first.group != group_id) continue;
+    for (const auto& [key, value] : entries) partitions.insert({key.topic, key.partition});
+  }
+  return partitions;
+}
+
+void Offsets::remove(const std::vector<OffsetCommitKey>& keys) {
+  for (const OffsetCommitKey& key : keys) {
+    const StateRecord tombstone{.key = encode_key(RecordKind::offset, key)};
+    shard_.write_or_reload({&tombstone, 1});
+  }
+  shard_.after_commit([this, keys](ErrorCode error) {
+    if (error != ErrorCode::none) return;
+    for (const OffsetCommitKey& key : keys) set(key, std::nullopt);
   });
+}
+
+void Offsets::remove_group(const std::string& group_id, const std::optional<std::set<TopicPartition>>& only) {
+  std::set<TopicPartition> all = being_committed(group_id);
+  if (const ByTopic* topics = find_in(&groups_, group_id)) {
+    for (const auto& [name, partitions] : *topics) {
+      for (const auto& [index, value] : partitions) all.insert({name, index});
+    }
+  }
+  std::vector<OffsetCommitKey> keys;
+  for (const TopicPartition& each : all) {
+    if (!only || only->contains(each)) keys.push_back({group_id, each.topic, each.partition});
+  }
+  remove(keys);
+}
+
+bool Offsets::expire(const std::string& group_id, const Retention& retention, int64_t retention_ms) {
+  const int64_t now_ms = shard_.loop().wall_time_ms();
+  std::vector<OffsetCommitKey> keys;
+  size_t count = 0;
+  if (const ByTopic* topics = find_in(&groups_, group_id)) {
+    for (const auto& [name, partitions] : *topics) {
+      count += partitions.size();
+      if (retention.keeps(name)) continue;
+      for (const auto& [index, value] : partitions) {
+        const bool due =
+            value.expire_timestamp >= 0
+                ? value.expire_timestamp <= now_ms
+                : retention.empty_since_ms.value_or(value.commit_timestamp) <= now_ms - retention_ms;
+        if (due) keys.push_back({group_id, name, index});
+      }
+    }
+  }
+  if (keys.empty()) return count == 0;
+  // A tombstone would undo a newer commit.
+  const std::set<TopicPartition> renewed = being_committed(group_id);
+  std::erase_if(keys,
+                [&](const OffsetCommitKey& key) { return renewed.contains({key.topic, key.partition}); });
+  remove(keys);
+  return keys.size() == count;
 }
 
 // Older records do not say which topic of that name they meant.
@@ -184,7 +246,7 @@ void Offsets::remove_topic(const std::string& name, Uuid id) {
       if (value.topic_id.is_zero() || value.topic_id == id) keys.push_back({group, name, index});
     }
   }
-  remove(keys);
+  forget(keys);
 }
 
 void Offsets::remove_vanished_topics() {
@@ -196,10 +258,11 @@ void Offsets::remove_vanished_topics() {
       }
     }
   }
-  remove(keys);
+  forget(keys);
 }
 
-void Offsets::remove(const std::vector<OffsetCommitKey>& keys) {
+// At once, since a topic of the same name may already exist.
+void Offsets::forget(const std::vector<OffsetCommitKey>& keys) {
   for (const OffsetCommitKey& key : keys) {
     const StateRecord tombstone{.key = encode_key(RecordKind::offset, key)};
     // Should this fail, the next load finds that the topic has vanished.

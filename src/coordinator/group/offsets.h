@@ -2,12 +2,16 @@
 // committed, and only for as long as the topic that it was committed for exists.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "coordinator/group/group.h"
+#include "coordinator/group/topics.h"
 #include "coordinator/shard.h"
 #include "protocol/messages/offset_commit_key.h"
 #include "protocol/messages/offset_commit_request.h"
@@ -17,20 +21,6 @@
 #include "protocol/messages/offset_fetch_response.h"
 
 namespace skidway::coordinator {
-
-// The cluster's topics as they are now.
-class Topics {
- public:
-  struct Topic {
-    std::string_view name;
-    Uuid id;
-    int32_t partitions = 0;
-  };
-
-  virtual ~Topics() = default;
-  virtual std::optional<Topic> named(std::string_view name) const = 0;
-  virtual std::optional<Topic> with_id(Uuid id) const = 0;
-};
 
 // Gives every partition of the request the same error.
 protocol::OffsetCommitResponse refuse_commit(const protocol::OffsetCommitRequest& request, ErrorCode error);
@@ -48,6 +38,12 @@ class Offsets {
   void commit(protocol::OffsetCommitRequest request, int16_t version,
               runtime::Callback<protocol::OffsetCommitResponse> reply);
   FetchResponse fetch(const FetchRequest& request, int16_t version) const;
+
+  // These take effect when their records commit, and so after any commit that is under way. The shard must be
+  // writable.
+  void remove_group(const std::string& group_id, const std::optional<std::set<TopicPartition>>& only = {});
+  // Removes what has had its time. Returns whether that is all that the group has.
+  bool expire(const std::string& group_id, const Retention& retention, int64_t retention_ms);
 
   void remove_topic(const std::string& name, Uuid id);
   // For the topics that were deleted while nobody coordinated these groups.
@@ -67,11 +63,15 @@ class Offsets {
   bool vanished(std::string_view topic, const protocol::OffsetCommitValue& value) const;
   void fetch_all(const ByTopic& offsets, int16_t version, FetchResponse& response) const;
   void remove(const std::vector<protocol::OffsetCommitKey>& keys);
+  void forget(const std::vector<protocol::OffsetCommitKey>& keys);
+  std::set<TopicPartition> being_committed(const std::string& group_id) const;
 
   Shard& shard_;
   const Topics& topics_;
   int32_t max_metadata_bytes_;
   std::map<std::string, ByTopic> groups_;
+  // Commits whose records are written and not yet committed, the oldest first.
+  std::deque<std::vector<Entry>> under_way_;
 };
 
 }  // namespace skidway::coordinator

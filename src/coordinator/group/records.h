@@ -8,7 +8,18 @@
 
 namespace skidway::coordinator {
 
-enum class RecordKind : int16_t { legacy_offset, offset, group };
+enum class RecordKind : int16_t {
+  legacy_offset,
+  offset,
+  group,
+  consumer_group,
+  partition_metadata,
+  member,
+  target_epoch,
+  member_target,
+  member_assignment,
+  regular_expression = 16,
+};
 
 template <class Message>
 Bytes encode_tagged(int16_t tag, const Message& message, int16_t version) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/group_settings.h"
 #include "config/table.h"
 
 namespace skidway::config {
@@ -64,7 +65,8 @@ TEST(Changes, SecretsAreInNoMessage) {
 TEST(Changes, WhatIsShownAsAlterableHasAMemberThatFollows) {
   for (const Setting& setting : table()) {
     if (!setting.dynamic || setting.effect != Effect::applied) continue;
-    EXPECT_TRUE(setting.store || setting.store_for_topic || setting.topic_key == "cleanup.policy")
+    EXPECT_TRUE(setting.store || setting.store_for_topic || setting.topic_key == "cleanup.policy" ||
+                setting.key == "group.consumer.assignment.interval.ms")
         << setting.key;
   }
 }
@@ -93,6 +95,21 @@ TEST(DynamicSettings, AnEmptyPolicyKeepsEverythingAndTheInternalSegmentSizeWins)
       TopicSettings::resolve({{"cleanup.policy", ""}, {"internal.segment.bytes", "100"}});
   EXPECT_FALSE(topic.cleanup_delete || topic.cleanup_compact);
   EXPECT_EQ(topic.segment_bytes, 100);
+}
+
+TEST(Changes, AGroupFollowsItsOwnSettingsAndThenTheBrokersWithinTheirBounds) {
+  const Properties none;
+  const Properties cluster{{"group.consumer.assignment.interval.ms", "200"}};
+  const Properties file{{"group.consumer.max.session.timeout.ms", "50000"}};
+  const BrokerLayers broker{none, cluster, file};
+  EXPECT_EQ(GroupSettings::resolve({}, broker).assignment_interval, 200ms);
+  const GroupSettings own = GroupSettings::resolve({{"consumer.assignment.interval.ms", "0"},
+                                                    {"consumer.session.timeout.ms", "60000"},
+                                                    {"consumer.heartbeat.interval.ms", "often"}},
+                                                   broker);
+  EXPECT_EQ(own.assignment_interval, 0ms);
+  EXPECT_EQ(own.session_timeout, 50s);
+  EXPECT_EQ(own.heartbeat_interval, 5s);
 }
 
 }  // namespace

@@ -34,6 +34,7 @@ kafka-configs.sh --bootstrap-server localhost:9092 --alter --broker-logger 1 --a
 | resource | what can change | lasts |
 |---|---|---|
 | a topic | every topic key | in the cluster's metadata |
+| a group | the keys in [groups.md](groups.md) | in the cluster's metadata |
 | a broker, or the cluster's defaults | the keys marked live below | in the cluster's metadata |
 | a node's loggers | the level of `root`, and of each component that its log names: `TRACE`, `DEBUG`, `INFO`, `WARN`, `ERROR` or `FATAL`. A component without one has the root's | until the node stops |
 

@@ -234,7 +234,7 @@ TEST_F(Formatting, APowerCutAtAnyStepLeavesDirectoriesEmptyOrWhole) {
       ASSERT_TRUE(again) << again.error().message;
       EXPECT_TRUE(!finished || again->directories.empty());
       const Storage storage = Storage::open(fresh, settings).value();
-      EXPECT_EQ(storage.bootstrap_records().value().size(), 3);
+      EXPECT_EQ(storage.bootstrap_records().value().size(), 4);
       const raft::SnapshotContents zero = raft::Files(fresh, "/a").read_snapshot({}).value();
       EXPECT_TRUE(zero.membership->voters.contains({NodeId(1), storage.directory_id("/a")}));
     }
@@ -271,7 +271,7 @@ TEST_F(Formatting, BadFlagsAreNamedAndWriteNothing) {
       {{.cluster_id = "id", .initial_controllers = "2@n2:1:" + random.uuid().to_string()},
        "must list node 1"},
       {{.standalone = true, .release_version = "3.8"}, "use one from 3.9-IV0 to 4.4-IV2"},
-      {{.standalone = true, .features = {"group.version=1"}}, "skidway has levels 0 to 0"},
+      {{.standalone = true, .features = {"share.version=1"}}, "skidway has levels 0 to 0"},
       {{.standalone = true, .features = {"kraft.version=0"}}, "kraft.version=0"},
   };
   for (const auto& [options, expected] : cases) {
