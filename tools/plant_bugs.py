@@ -135,6 +135,18 @@ BUGS = (
         "replication::Acks::all",
         "replication::Acks::none",
     ),
+    Bug(
+        "partition-given-before-its-release",
+        "coordinator/group/reconciliation.cc",
+        "if (!held.contains(partition) ||",
+        "if (!held.contains(partition) || target_epoch > 0 ||",
+    ),
+    Bug(
+        "former-owner-commits",
+        "coordinator/group/consumer_group.cc",
+        "return found != held->end() && found->second <= epoch;",
+        "return found == held->end() || found->second <= epoch;",
+    ),
 )
 
 

@@ -170,7 +170,7 @@ ConsumerGroup::Member& ConsumerGroup::add(const std::string& member_id, MemberSt
 }
 
 MemberState ConsumerGroup::remove(Member& member) {
-  MemberState state = member;
+  MemberState state{member.profile, member.target, member.progress};
   unwritten_.remove_member(member.id);
   set_progress(member, {});
   count_out(member.profile);

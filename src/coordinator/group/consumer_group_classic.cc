@@ -30,13 +30,13 @@ Profile classic_profile(const JoinGroupRequest& request, const Caller& caller,
   profile.subscribed_topic_names = sorted_set(subscription.topics);
   profile.rebalance_timeout_ms =
       request.rebalance_timeout_ms < 0 ? request.session_timeout_ms : request.rebalance_timeout_ms;
-  auto& classic = profile.classic_member_metadata.emplace();
-  classic.session_timeout_ms = request.session_timeout_ms;
+  Profile::ClassicMemberMetadata classic{.session_timeout_ms = request.session_timeout_ms};
   std::set<std::string_view> seen;
   for (const auto& [name, metadata] : request.protocols) {
     if (seen.insert(name).second)
       classic.supported_protocols.push_back({name, Bytes::copy_of(metadata.span())});
   }
+  profile.classic_member_metadata = std::move(classic);
   return profile;
 }
 
