@@ -5,6 +5,18 @@
 #include "cli/message_fields.h"
 #include "coordinator/group/records.h"
 #include "metadata/records.h"
+#include "protocol/messages/consumer_group_current_member_assignment_key.h"
+#include "protocol/messages/consumer_group_current_member_assignment_value.h"
+#include "protocol/messages/consumer_group_member_metadata_key.h"
+#include "protocol/messages/consumer_group_member_metadata_value.h"
+#include "protocol/messages/consumer_group_metadata_key.h"
+#include "protocol/messages/consumer_group_metadata_value.h"
+#include "protocol/messages/consumer_group_regular_expression_key.h"
+#include "protocol/messages/consumer_group_regular_expression_value.h"
+#include "protocol/messages/consumer_group_target_assignment_member_key.h"
+#include "protocol/messages/consumer_group_target_assignment_member_value.h"
+#include "protocol/messages/consumer_group_target_assignment_metadata_key.h"
+#include "protocol/messages/consumer_group_target_assignment_metadata_value.h"
 #include "protocol/messages/end_txn_marker.h"
 #include "protocol/messages/group_metadata_key.h"
 #include "protocol/messages/group_metadata_value.h"
@@ -131,6 +143,24 @@ Decoders group_decoders(const protocol::Record& record) {
       return {after_kind<OffsetCommitKey>, after_version<OffsetCommitValue>};
     case RecordKind::group:
       return {after_kind<GroupMetadataKey>, after_version<GroupMetadataValue>};
+    case RecordKind::consumer_group:
+      return {after_kind<ConsumerGroupMetadataKey>, after_version<ConsumerGroupMetadataValue>};
+    case RecordKind::member:
+      return {after_kind<ConsumerGroupMemberMetadataKey>, after_version<ConsumerGroupMemberMetadataValue>};
+    case RecordKind::target_epoch:
+      return {after_kind<ConsumerGroupTargetAssignmentMetadataKey>,
+              after_version<ConsumerGroupTargetAssignmentMetadataValue>};
+    case RecordKind::member_target:
+      return {after_kind<ConsumerGroupTargetAssignmentMemberKey>,
+              after_version<ConsumerGroupTargetAssignmentMemberValue>};
+    case RecordKind::member_assignment:
+      return {after_kind<ConsumerGroupCurrentMemberAssignmentKey>,
+              after_version<ConsumerGroupCurrentMemberAssignmentValue>};
+    case RecordKind::regular_expression:
+      return {after_kind<ConsumerGroupRegularExpressionKey>,
+              after_version<ConsumerGroupRegularExpressionValue>};
+    case RecordKind::partition_metadata:
+      break;
   }
   return {unknown_type, unknown_type};
 }

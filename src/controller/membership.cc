@@ -96,10 +96,12 @@ Verdict<> check_registration(const Draft& draft, const BrokerRegistrationRequest
     if (!same_directories(*old, request))
       return refuse(ErrorCode::duplicate_broker_registration,
                     "a live broker with other directories has that id");
-    // Unless this is the delayed request of a process that has died since.
-    if (request.previous_broker_epoch.known() && request.previous_broker_epoch < old->epoch)
+    // Unless this is the delayed request of a process that has died since. One that cannot show otherwise
+    // waits
+    // until the other's death has been noticed.
+    if (request.previous_broker_epoch != old->epoch && draft.sessions.find(old->id)->heard)
       return refuse(ErrorCode::duplicate_broker_registration,
-                    "a later run of that broker still has a session");
+                    "another run of that broker still has a session");
   }
   SKIDWAY_TRY(check_listeners(request.broker_id, request));
   SKIDWAY_TRY(check_directories(draft.image(), request));

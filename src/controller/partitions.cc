@@ -187,8 +187,12 @@ void follow_directory_change(Draft& draft, const Broker& old) {
   const Broker& broker = *before.broker(old.id);
   const auto gone =
       std::ranges::find_if(old.directories, [&](Uuid directory) { return !broker.has_online(directory); });
-  const bool has_new =
-      std::ranges::any_of(broker.directories, [&](Uuid directory) { return !old.has_online(directory); });
+  // One that is back from a repair has replicas in it, and takes the place of no other.
+  std::set<Uuid> fresh(broker.directories.begin(), broker.directories.end());
+  std::erase_if(fresh, [&](Uuid directory) { return old.has_online(directory); });
+  for (const auto& [name, topic] : before.topics) {
+    for (const auto& [index, partition] : topic.partitions) fresh.erase(partition.directory_on(broker.id));
+  }
   for (const auto& [name, topic] : before.topics) {
     for (const auto& [index, partition] : topic.partitions) {
       if (!partition.has_replica(broker.id)) continue;
@@ -199,7 +203,7 @@ void follow_directory_change(Draft& draft, const Broker& old) {
           directory == metadata::unassigned_directory || directory == metadata::migrating_directory;
       if (unplaced && gone != old.directories.end()) set_directory(wanted, broker.id, *gone);
       // With no other copy to wait for, the partition starts again on the new disk.
-      if (has_new && partition.replicas.size() == 1 && !is_online(before, wanted, broker.id)) {
+      if (!fresh.empty() && partition.replicas.size() == 1 && !is_online(before, wanted, broker.id)) {
         set_directory(wanted, broker.id, default_directory(broker));
       }
       Leadership(draft, topic).commit(index, std::move(wanted));

@@ -15,6 +15,8 @@ struct Session {
   Instant deadline;
   // The broker sends no heartbeat while it waits for the answer to one.
   int answers_owed = 0;
+  // Not if it was only granted, at the start of a term.
+  bool heard = false;
   Offset metadata_offset;  // As the broker last reported it.
   Offset handover_offset;  // Known once it has given up its leaderships, in a controlled shutdown.
 };

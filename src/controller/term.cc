@@ -53,7 +53,7 @@ Result<> Term::begin(const metadata::Loader& loader, std::vector<Bytes> bootstra
   }
   if (image_.metadata_version() == 0) return bootstrap(std::move(bootstrap_records));
   for (const auto& [id, broker] : image_.brokers) {
-    if (!broker.fenced) renew_session(id, Offset());
+    if (!broker.fenced) renew_session(id, Offset(), false);
   }
   // Its own settings may allow what those of the last controller did not.
   Draft elections = draft();
@@ -151,12 +151,13 @@ void Term::release_committed() {
   }
 }
 
-void Term::renew_session(NodeId broker, Offset metadata_offset) {
+void Term::renew_session(NodeId broker, Offset metadata_offset, bool heard) {
   const metadata::Broker& registered = *image_.broker(broker);
   const Duration timeout =
       registered.is_skidway() ? settings_.broker_session_timeout : settings_.kafka_broker_session_timeout;
   Session& session = sessions_.renew(broker, timeout, loop_.now());
   session.metadata_offset = metadata_offset;
+  session.heard = heard;
   if (!registered.in_controlled_shutdown) {
     session.handover_offset = Offset();
   } else if (!session.handover_offset.known()) {

@@ -41,7 +41,7 @@ class Term {
   void note_committed(Offset end_offset) { committed_ = end_offset; }
   void release_committed();
 
-  void renew_session(NodeId broker, Offset metadata_offset);
+  void renew_session(NodeId broker, Offset metadata_offset, bool heard = true);
   // Keeps the session until everything adopted so far is committed, which is when its broker is answered.
   void hold_session(NodeId broker);
   void end_session(NodeId broker) { sessions_.end(broker); }

@@ -52,7 +52,7 @@ bool GroupMember::note_error(ErrorCode error) {
 }
 
 Task<> GroupMember::run() {
-  const Route::TopicMetadata topic = co_await route_.describe_payments();
+  const Route::TopicMetadata topic = co_await route_.describe();
   topic_id_ = topic.topic_id;
   runtime::Random& random = loop_.random();
   while (true) {

@@ -328,8 +328,25 @@ TEST_F(Decisions, ADeadProcesssDelayedRegistrationDoesNotEvictItsSuccessor) {
   BrokerRegistrationRequest successor = registration(1, 3);
   delayed.previous_broker_epoch = successor.previous_broker_epoch = image.broker(NodeId(1))->epoch;
   start(successor);
-  sessions.renew(NodeId(1), 1s, {});
+  sessions.renew(NodeId(1), 1s, {}).heard = true;
   EXPECT_EQ(ask(delayed).error_code, ErrorCode::duplicate_broker_registration);
+  delayed.previous_broker_epoch = BrokerEpoch();
+  EXPECT_EQ(ask(delayed).error_code, ErrorCode::duplicate_broker_registration);
+}
+
+TEST_F(Decisions, ARepairedDirectoryDoesNotStandInForAnotherThatIsBroken) {
+  const std::vector<Uuid> both{{1, 1}, {2, 1}};
+  BrokerRegistrationRequest request = registration(1);
+  request.log_dirs = both;
+  start(request);
+  ASSERT_EQ(create(creation("t", 2, 1)), ErrorCode::none);
+  const Uuid topic = image.topic("t")->id;
+  ask(AssignReplicasToDirsRequest{
+      NodeId(1), image.broker(NodeId(1))->epoch, {{both[0], {{topic, {{0}}}}}, {both[1], {{topic, {{1}}}}}}});
+  start(registration(1, 2, 1));
+  start(registration(1, 3, 2));
+  EXPECT_EQ(partition().leader, NodeId());
+  EXPECT_EQ(image.partition("t", 1)->leader, NodeId(1));
 }
 
 TEST_F(Decisions, ADelayedCopyOfARefusedIsrChangeNeverSucceeds) {
