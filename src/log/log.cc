@@ -219,8 +219,9 @@ void Log::truncate_fully_and_start_at(Offset offset) {
   producers_ = {};
   producers_stale_ = folder_synced_ = false;
   marks_ = stored_marks_ = {offset};
-  written_offset_ = journalled_offset_ = synced_offset_ = durable_offset_ = offset;
-  recovery_point_ = unjournalled_offset_ = offset;
+  // Until a file says where it starts, a crash would leave it at 0.
+  written_offset_ = journalled_offset_ = synced_offset_ = durable_offset_ = unjournalled_offset_ = Offset(0);
+  recovery_point_ = offset;
   snapshot_offset_ = Offset();
   passing_snapshots_.clear();
   begin_cut({});

@@ -94,7 +94,11 @@ Result<> Log::write_segment(Segment& segment) {
   if (options_.preallocate && !segment.file_exists)
     SKIDWAY_TRY(segment.file())->reserve(options_.segment_bytes);
   SKIDWAY_TRY(segment.write());
-  if (!segment.unwritten().empty()) note_unsynced(segment);
+  if (!segment.unwritten().empty()) {
+    note_unsynced(segment);
+  } else if (options_.durability == Durability::disk && !folder_synced_) {
+    unjournalled_offset_ = segment.end_offset();
+  }
   written_offset_ = segment.end_offset();
   return segment.note_written();
 }

@@ -132,6 +132,9 @@ class History {
   void check(Model& model, Log& log) {
     const Contents found = contents_of(log);
     expect_durable_records(model, found);
+    if (model.earlier.empty() && model.durable != Offset(INT64_MAX)) {
+      EXPECT_GE(log.end_offset(), model.durable);
+    }
     model.earlier.push_back(model.current);
     EXPECT_TRUE(std::ranges::any_of(model.earlier, [&](const Contents& history) {
       return found.size() <= history.size() && std::equal(found.begin(), found.end(), history.begin());

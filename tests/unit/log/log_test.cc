@@ -221,6 +221,16 @@ TEST_F(LogTest, ATruncationThatOnlyThePageCacheHeldLastsOnceTheLogIsRecovered) {
   EXPECT_EQ(find()->end_offset(), Offset(2));
 }
 
+TEST_F(LogTest, ALogThatStartsAnewIsDurableOnlyOnceItsStartIs) {
+  create().truncate_fully_and_start_at(Offset(313));
+  settle(*find());
+  disk.loses_all_unsynced = true;
+  cut_power();
+  ASSERT_TRUE(start());
+  ASSERT_NE(find(), nullptr);
+  EXPECT_EQ(find()->end_offset(), Offset(313));
+}
+
 TEST_F(LogTest, SyncsDoNotGrowWithThePartitions) {
   const auto syncs_for = [&](int first, int count) {
     const uint64_t before = disk.syncs;
