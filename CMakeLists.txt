@@ -28,7 +28,7 @@ add_layer(coordinator USES replication LIBRARIES re2)
 add_layer(broker USES controller coordinator)
 add_layer(node USES broker)
 add_layer(linux USES runtime LIBRARIES Threads::Threads spdlog::spdlog)
-add_layer(cli USES node linux)
+add_layer(cli USES node linux LIBRARIES absl::time)
 enforce_layers()
 
 include(cmake/codecs.cmake)

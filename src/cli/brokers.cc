@@ -138,6 +138,12 @@ Task<Result<std::vector<Topic>>> Brokers::metadata(std::optional<std::vector<std
   co_return fail(Failure::closed, "{}", failures);
 }
 
+std::vector<NodeId> Brokers::ids() const {
+  std::vector<NodeId> ids;
+  for (const auto& [id, address] : addresses_) ids.push_back(id);
+  return ids;
+}
+
 rpc::Client& Brokers::any() { return client(for_metadata_, candidates_.front()); }
 
 rpc::Client* Brokers::broker(NodeId id) {

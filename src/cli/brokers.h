@@ -33,12 +33,17 @@ class Brokers {
   // Makes the first contact, or fails with `Failure::refused` within seconds.
   runtime::Task<Result<>> connect();
 
-  // Both ask one broker after another until one answers. A topic's own error is left in it.
+  // These ask one broker after another until one answers. A topic's own error is left in it.
   runtime::Task<Result<std::vector<Topic>>> all_topics();
+  runtime::Task<Result<std::vector<Topic>>> topics(std::vector<std::string> names) {
+    return metadata(std::move(names), false);
+  }
   runtime::Task<Result<Topic>> topic(std::string name, bool create = false);
   // Allows a few seconds for a topic that is just being created. Its own error is a failure.
   runtime::Task<Result<Topic>> existing_topic(std::string name, bool create = false);
 
+  // All that the cluster has named.
+  std::vector<NodeId> ids() const;
   // The broker that answered last.
   rpc::Client& any();
   // A connection for records, which may wait without holding up other requests. Null if it is not known.

@@ -44,6 +44,7 @@ class CommandLine {
     add_topic();
     add_produce();
     add_consume();
+    add_group();
     add_log();
     // Last, since commands inherit it.
     app_.footer("To begin, run `skidway dev`. Every command explains itself with --help.");
@@ -205,6 +206,34 @@ class CommandLine {
                     "Print the key and this text before the value");
   }
 
+  void add_group() {
+    CLI::App& group = *app_.add_subcommand("group", "See who is behind; reset and delete consumer groups");
+    group.require_subcommand(1);
+    CLI::App& list = add_tool(group, "list", "List the groups", list_groups, group_);
+    list.add_option("--state", group_.states, "Only those in these states, as stable,empty")->delimiter(',');
+    list.add_option("--type", group_.types, "Only those of these types: classic,consumer")->delimiter(',');
+    CLI::App& describe = add_tool(group, "describe", "Show members, offsets and lag", show_group, group_);
+    CLI::App& reset = add_tool(group, "reset-offsets", "Plan new offsets for a group without members",
+                               reset_group_offsets, group_);
+    CLI::App& remove =
+        add_tool(group, "delete", "Delete a group without members, and its offsets", delete_group, group_);
+    for (CLI::App* each : {&describe, &reset, &remove})
+      each->add_option("group,--group", group_.group, "The group's id")->required()->check(not_empty());
+
+    CLI::App& scope = *reset.add_option_group("Where")->require_option(1);
+    scope.add_option("--topic", group_.topics, "A topic, or topic:0,1,2; may be repeated")
+        ->allow_extra_args(false);
+    scope.add_flag("--all-topics", group_.all_topics, "Wherever the group has an offset");
+    CLI::App& target = *reset.add_option_group("To")->require_option(1);
+    target.add_flag("--to-earliest", group_.to_earliest, "The oldest record");
+    target.add_flag("--to-latest")->description("The end");
+    target.add_option("--to-offset", group_.to_offset, "This offset")->check(between(0, INT64_MAX));
+    target.add_option("--to-datetime", group_.to_datetime,
+                      "The first record from 2026-01-31T12:00:00 on; UTC unless it says otherwise");
+    target.add_option("--shift-by", group_.shift_by, "So many records on, or back if negative");
+    reset.add_flag("--execute", group_.execute, "Do it, rather than only show the plan");
+  }
+
   void add_log() {
     CLI::App& log = *app_.add_subcommand("log", "Show, check and recover a node's files, without the node");
     log.require_subcommand(1);
@@ -237,6 +266,7 @@ class CommandLine {
   LogOptions log_;
   ToolOptions tool_;
   TopicOptions topic_;
+  GroupOptions group_;
   ProduceOptions produce_;
   ConsumeOptions consume_;
 };

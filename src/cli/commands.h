@@ -66,6 +66,22 @@ Result<> list_topics(const ToolOptions& tool, const TopicOptions& options);
 Result<> describe_topics(const ToolOptions& tool, const TopicOptions& options);
 Result<> delete_topic(const ToolOptions& tool, const TopicOptions& options);
 
+struct GroupOptions {
+  std::string group;
+  std::vector<std::string> states, types;
+  // For a reset: where, and to what. With no other target it is to the end.
+  std::vector<std::string> topics;
+  bool all_topics = false;
+  bool to_earliest = false;
+  std::optional<int64_t> to_offset, shift_by;
+  std::optional<std::string> to_datetime;
+  bool execute = false;
+};
+Result<> list_groups(const ToolOptions& tool, const GroupOptions& options);
+Result<> show_group(const ToolOptions& tool, const GroupOptions& options);
+Result<> reset_group_offsets(const ToolOptions& tool, const GroupOptions& options);
+Result<> delete_group(const ToolOptions& tool, const GroupOptions& options);
+
 struct ProduceOptions {
   std::optional<std::string> key_separator;
   std::optional<int32_t> partition;

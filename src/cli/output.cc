@@ -1,5 +1,6 @@
 #include "cli/output.h"
 
+#include <absl/strings/ascii.h>
 #include <nlohmann/json.hpp>
 
 #include <cerrno>
@@ -53,6 +54,36 @@ std::string Json::as_pairs() const {
 void Json::assign_truth(bool truth) { *value_ = truth; }
 
 void Json::assign_number(int64_t number) { *value_ = number; }
+
+std::string Table::as_text() const {
+  std::vector<std::vector<std::string>> lines(1);
+  for (const std::string_view column : columns_)
+    lines[0].push_back(absl::AsciiStrToUpper(std::string(column)));
+  for (const std::vector<Cell>& row : rows_) {
+    lines.emplace_back();
+    for (const Cell& cell : row) lines.back().push_back(escape_control_characters(cell.text));
+  }
+  std::vector<size_t> widths(columns_.size());
+  for (const auto& line : lines) {
+    for (size_t i = 0; i + 1 < line.size(); ++i) widths[i] = std::max(widths[i], line[i].size() + 2);
+  }
+  std::string text;
+  for (const auto& line : lines) {
+    for (size_t i = 0; i < line.size(); ++i) text += fmt::format("{:{}}", line[i], widths[i]);
+    text += '\n';
+  }
+  return text;
+}
+
+Json Table::as_json() const {
+  Json rows = Json::array();
+  for (const std::vector<Cell>& row : rows_) {
+    Json object = Json::object();
+    for (size_t i = 0; i < row.size(); ++i) object.set(columns_[i], row[i].json);
+    rows.push_back(object);
+  }
+  return rows;
+}
 
 Result<> print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return {};

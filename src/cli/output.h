@@ -1,15 +1,18 @@
 // What commands print: results on standard output, as text or JSON, and everything else on standard error.
 #pragma once
 
+#include <fmt/format.h>
 #include <nlohmann/json_fwd.hpp>
 
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/result.h"
 
@@ -46,6 +49,31 @@ class Json {
   void assign_number(int64_t number);
 
   std::shared_ptr<nlohmann::ordered_json> value_;
+};
+
+// Rows under headings: aligned for people, or as an array of objects.
+class Table {
+ public:
+  // Nothing shows as "-", or as null.
+  struct Cell {
+    template <class Value>
+    Cell(const Value& value) : text(fmt::to_string(value)), json(value) {}
+    template <class Value>
+    Cell(const std::optional<Value>& value)
+        : text(value ? fmt::to_string(*value) : "-"), json(value ? Json(*value) : Json()) {}
+
+    std::string text;
+    Json json;
+  };
+
+  explicit Table(std::vector<std::string_view> columns) : columns_(std::move(columns)) {}
+  void add(std::vector<Cell> row) { rows_.push_back(std::move(row)); }
+  std::string as_text() const;
+  Json as_json() const;
+
+ private:
+  std::vector<std::string_view> columns_;
+  std::vector<std::vector<Cell>> rows_;
 };
 
 // At once, also into a pipe. `Failure::closed` means that its reader has gone.
