@@ -49,7 +49,10 @@ Task<> settle_futures(runtime::Loop& loop, std::vector<LogDirectory>* directorie
   for (LogDirectory& directory : *directories) {
     for (const log::FutureFolder& future : std::exchange(directory.futures, {})) {
       const bool alone = !originals.contains({future.topic_id, future.partition.partition});
-      if (alone && all_online) {
+      // A later topic has the name.
+      const bool obsolete =
+          std::ranges::count(directory.logs, future.partition, &log::RecoveredLog::partition) > 0;
+      if (alone && all_online && !obsolete && !future.given_up) {
         Task<Result<log::RecoveredLog>> promoting =
             runtime::in_pool(loop, [&disk = loop.disk(), logger = loop.logger("log"), future] {
               return log::promote_future(disk, logger, future);
@@ -63,8 +66,8 @@ Task<> settle_futures(runtime::Loop& loop, std::vector<LogDirectory>* directorie
         directory.logs.push_back(std::move(*promoted));
         continue;
       }
-      directory.futures.push_back(future);
-      if (alone) continue;
+      if (!alone || (!all_online && !obsolete)) directory.futures.push_back(future);
+      if (alone && !all_online && !obsolete) continue;
       Task<Result<>> discarding =
           runtime::in_pool(loop, [&disk = loop.disk(), future] { return log::discard_future(disk, future); });
       const Result<> discarded = co_await discarding;

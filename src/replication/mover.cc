@@ -96,7 +96,7 @@ void Mover::end(const TopicPartition& partition, bool with_folder) {
   move->replica->hold_appends(false);
   if (move->stage != Stage::queued) --running_;
   if (with_folder && !replicas_.directories()[move->to].failure)
-    tasks_.spawn(discard(move->folder, move->to));
+    tasks_.spawn(discard(move->folder, move->to, move->stage >= Stage::announced));
   if (move->stage >= Stage::announced) replicas_.setup_.on_placement_changed();
   start_queued();
 }
@@ -136,9 +136,11 @@ Task<> Mover::await_rest(size_t directory, runtime::Job done) {
   done();
 }
 
-Task<> Mover::discard(log::FutureFolder folder, size_t directory) {
+Task<> Mover::discard(log::FutureFolder folder, size_t directory, bool announced) {
   ++discarding_[directory];
-  auto work = [&disk = loop_.disk(), folder] { return log::discard_future(disk, folder); };
+  auto work = [&disk = loop_.disk(), folder, announced] {
+    return log::discard_future(disk, folder, announced);
+  };
   Task<Result<>> discarding = runtime::in_pool_when_room(loop_, std::move(work));
   const Result<> discarded = co_await discarding;
   --discarding_[directory];

@@ -52,7 +52,7 @@ class Mover {
   runtime::Task<Result<>> catch_up(Move* move, bool to_the_end);
   runtime::Task<Result<>> sync(Move* move);
   runtime::Task<Result<>> switch_over(Move* move);
-  runtime::Task<> discard(log::FutureFolder folder, size_t directory);
+  runtime::Task<> discard(log::FutureFolder folder, size_t directory, bool announced);
   runtime::Task<> await_rest(size_t directory, runtime::Job done);
   // Takes the target offline if it has failed.
   Result<> checked(const Move& move, Result<> outcome);

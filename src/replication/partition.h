@@ -162,7 +162,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // In any role, and no further than the high watermark.
   void raise_start(Offset offset);
   // How far this replica has compacted; nothing counts that lies before its start.
-  Offset compacted_offset() const { return std::max(log_->marks().compacted, log_->durable_start_offset()); }
+  Offset compacted_offset() const {
+    return moving_ ? Offset(0) : std::max(log_->marks().compacted, log_->durable_start_offset());
+  }
   // How far every replica is known to have. Kafka's do not say, and are left to the tombstones' time.
   Offset compacted_by_all() const;
   // Gives `error` back, for an append that the producer will send again.

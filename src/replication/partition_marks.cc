@@ -38,7 +38,6 @@ void Partition::release_deletions() {
 }
 
 Offset Partition::compacted_by_all() const {
-  if (moving_) return Offset(0);
   Offset least = compacted_offset();
   if (!is_leader()) return host_.is_kafka(assignment_.leader) ? least : std::min(least, compacted_by_all_);
   for (const Follower& follower : followers_) {

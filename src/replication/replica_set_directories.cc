@@ -128,7 +128,7 @@ ErrorCode ReplicaSet::move(const TopicPartition& name, size_t directory) {
 
 void ReplicaSet::note_futures() {
   for (const LogDirectory& directory : setup_.directories) {
-    for (const auto& [name, topic_id, path] : directory.futures) {
+    for (const auto& [name, topic_id, path, given_up] : directory.futures) {
       const Partition* original = find(name.topic, name.partition);
       if (original == nullptr)
         topics_[name.topic].offline[name.partition] = {topic_id, metadata::lost_directory};
@@ -138,9 +138,10 @@ void ReplicaSet::note_futures() {
 
 void ReplicaSet::resume_moves() {
   for (size_t number = 0; number < directories_.size(); ++number) {
-    for (const auto& [name, topic_id, path] : std::exchange(setup_.directories[number].futures, {})) {
+    for (const auto& [name, topic_id, path, given_up] :
+         std::exchange(setup_.directories[number].futures, {})) {
       const Partition* original = find(name.topic, name.partition);
-      if (original != nullptr && original->topic_id() == topic_id) move(name, number);
+      if (!given_up && original != nullptr && original->topic_id() == topic_id) move(name, number);
     }
   }
 }

@@ -400,6 +400,27 @@ TEST(Move, LosesNothingIfEitherDirectoryFailsAtAnyStep) {
   });
 }
 
+TEST(Move, ThatAStopGaveUpNeverLeavesAnEmptyPartitionWhereItWasHeading) {
+  std::ptrdiff_t given_up = 0;
+  int seeds = 0;
+  for_each_seed(60, [&](World& world) {
+    LoneNode node(world);
+    ASSERT_EQ(node.admin.move("t", node.in_second, first_directory), ErrorCode::none);
+    world.run_for(world.random().between(0ms, 30ms));
+    node.cluster.stop(0);
+    node.cluster.volume(0, second_directory).unreadable = true;
+    node.cluster.start(0);
+    const bool served = node.admin.append("t", node.in_second) == ErrorCode::none;
+    node.cluster.mend_disk(0);
+    node.restart(true);
+    EXPECT_TRUE(node.admin.sees(
+        [&] { return node.admin.end_offset("t", node.in_second) == Offset(served ? 2 : 1); }));
+    given_up += world.times_logged("is given up");
+    ++seeds;
+  });
+  EXPECT_TRUE(given_up > 0 || seeds < 60);
+}
+
 TEST(Move, OfLeadersFollowersAndCoordinatorsGoesUnnoticedByClients) {
   for_each_seed(15, [](World& world) {
     Cluster cluster(world, {.two_directories = true});
