@@ -14,8 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# Whole clusters, and quorums by themselves.
-SIMULATIONS = {"sim_cluster": "*", "unit_raft": "*Quorum*"}
+# Quorums by themselves, which is quick, and whole clusters.
+SIMULATIONS = {"unit_raft": "*Quorum*", "sim_cluster": "*"}
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ namespace skidway::log {
 namespace {
 
 Result<> shorten(runtime::Disk& disk, const std::string& path, std::shared_ptr<runtime::File> file,
-                 uint64_t size, bool sync) {
+                 uint64_t size) {
   if (!disk.exists(path)) return {};
   if (!file) file = SKIDWAY_TRY(disk.open(path, runtime::OpenMode::write));
   if (SKIDWAY_TRY(file->size()) <= size) return {};
   SKIDWAY_TRY(file->truncate(size));
-  return sync ? file->sync() : Result<>();
+  return file->sync();
 }
 
 Result<> lower_marks(runtime::Disk& disk, const std::string& folder, Offset end) {
@@ -46,7 +46,7 @@ Result<> SyncPlan::write_state(runtime::Disk& disk, const std::string& folder) c
 }
 
 // Each step is durable before the next, so that a crash leaves a prefix of the old log.
-Result<> Cut::run(runtime::Disk& disk, const std::string& folder, bool sync_data) const {
+Result<> Cut::run(runtime::Disk& disk, const std::string& folder) const {
   const FolderListing listing = SKIDWAY_TRY(FolderListing::of(disk, folder));
   if (!listing.snapshots.empty() && listing.snapshots.back() > end_offset) {
     for (const Offset snapshot : listing.snapshots) {
@@ -61,12 +61,10 @@ Result<> Cut::run(runtime::Disk& disk, const std::string& folder, bool sync_data
   }
   if (abandons_rewrites) SKIDWAY_TRY(abandon_rewrites(disk, folder, listing));
   if (!segment.known()) return lower_marks(disk, folder, Offset(0));
-  SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".index"), nullptr, offset_index_bytes, true));
-  SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".timeindex"), nullptr, time_index_bytes, true));
-  // An empty log is not synced again, not even at a stop.
-  const Marks marks = SKIDWAY_TRY(Marks::read(disk, folder));
-  const bool sync = sync_data || position == 0 || marks != marks.within(end_offset);
-  SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".log"), file, position, sync));
+  SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".index"), nullptr, offset_index_bytes));
+  SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".timeindex"), nullptr, time_index_bytes));
+
+  SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".log"), file, position));
   return lower_marks(disk, folder, end_offset);
 }
 

@@ -34,8 +34,8 @@ struct SyncPlan {
 
 // Takes the files back to `position` in a segment.
 struct Cut {
-  // Without `sync_data`, a power cut may bring back some of what the segment lost.
-  Result<> run(runtime::Disk& disk, const std::string& folder, bool sync_data) const;
+  // Durably with either durability, or a power cut could leave old records among the new.
+  Result<> run(runtime::Disk& disk, const std::string& folder) const;
 
   Offset segment;  // Unknown: all segments go.
   uint32_t position = 0;

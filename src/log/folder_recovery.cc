@@ -92,13 +92,13 @@ class FolderRecovery {
                   .end_offset = end(),
                   .offset_index_bytes = last.offset_index_bytes(),
                   .time_index_bytes = last.time_index_bytes()};
-    if (crashed) SKIDWAY_TRY(cut.run(disk_, log_.folder, true));
+    if (crashed) SKIDWAY_TRY(cut.run(disk_, log_.folder));
     for (Segment& segment : log_.segments) {
       if (!segment.file_exists) continue;
       const bool full = &segment != &last;
       const bool rebuilt = !segment.indexes_complete();
       if (rebuilt) SKIDWAY_TRY(segment.store_indexes());
-      // Also where it has nothing new: a truncation may be waiting in the page cache.
+      // Also where it has nothing new: the crash may have come between a truncation and its sync.
       if (crashed) SKIDWAY_TRY(sync_file(disk_, segment.path()));
       // The last segment's short indexes wait for a checkpoint.
       const bool unsynced = crashed || rebuilt;

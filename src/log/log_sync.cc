@@ -268,12 +268,12 @@ void Log::start_cuts() {
     for (const SegmentSummary& summary : archive_.summaries()) archived.push_back(summary.base_offset);
     for (const Segment& segment : segments_) history->push_back(segment.written_part());
   }
-  const bool sync_data = options_.durability == Durability::disk;
+
   auto work = [cuts = std::exchange(cuts_, {}), history = std::move(history), archived = std::move(archived),
-               &disk = loop_.disk(), folder = folder_, has_folder = folder_exists_, end = written_offset_,
-               sync_data]() mutable -> Result<std::optional<ProducerState>> {
+               &disk = loop_.disk(), folder = folder_, has_folder = folder_exists_,
+               end = written_offset_]() mutable -> Result<std::optional<ProducerState>> {
     if (!has_folder) return ProducerState();
-    for (const Cut& cut : cuts) SKIDWAY_TRY(cut.run(disk, folder, sync_data));
+    for (const Cut& cut : cuts) SKIDWAY_TRY(cut.run(disk, folder));
     if (!history) return std::nullopt;
     Snapshot snapshot = SKIDWAY_TRY(Snapshot::latest(disk, folder, end));
     SKIDWAY_TRY(for_each_batch(disk, folder, archived, *history, snapshot.offset,

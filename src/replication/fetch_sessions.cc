@@ -167,6 +167,8 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
         wanted.position = {partition.fetch_offset,       partition.current_leader_epoch,
                            partition.last_fetched_epoch, partition.partition_max_bytes,
                            partition.log_start_offset,   partition.compacted_offset};
+        // A follower forgets what it was told when the epoch changes, or its replica moves.
+        if (reader.is_follower()) found->second.sent_marks = {};
         place(found->second, polls);
       }
     }

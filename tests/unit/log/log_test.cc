@@ -221,6 +221,19 @@ TEST_F(LogTest, ATruncationThatOnlyThePageCacheHeldLastsOnceTheLogIsRecovered) {
   EXPECT_EQ(find()->end_offset(), Offset(2));
 }
 
+TEST_F(LogTest, APowerCutUndoesNoTruncationEvenWithPageCacheDurability) {
+  options.durability = Durability::page_cache;
+  fill(create(), 3);
+  settle(*find());
+  disk.sync_everything();
+  find()->truncate_to(Offset(2));
+  world.run_for(1s);
+  disk.loses_all_unsynced = true;
+  cut_power();
+  ASSERT_TRUE(start());
+  EXPECT_EQ(find()->end_offset(), Offset(2));
+}
+
 TEST_F(LogTest, ALogThatStartsAnewIsDurableOnlyOnceItsStartIs) {
   create().truncate_fully_and_start_at(Offset(313));
   settle(*find());
