@@ -180,7 +180,7 @@ def first_failure(tree: Path) -> str | None:
         command = [str(build / "tests" / program), f"--gtest_filter={tests}", "--gtest_fail_fast"]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode != 0:
-            test: str = re.findall(r"\[ RUN +\] (\S+)", done.stdout)[-1]
+            test: str = re.findall(r"\[ RUN +\] (\S+)", done.stdout.split("[  FAILED  ]")[0])[-1]
             return " ".join([test, *re.findall(r"SKIDWAY_SIM_SEEDS=\S+", done.stdout)[:1]])
     return None
 

@@ -21,7 +21,10 @@ Partition::Partition(runtime::Loop& loop, PartitionHost& host, NodeId self, log:
 }
 
 void Partition::configure(std::shared_ptr<const config::TopicSettings> settings) {
-  settings_ = std::move(settings);
+  const auto previous = std::exchange(settings_, std::move(settings));
+  // Only replicas of a compacted topic tell each other how far they have got.
+  if (previous && previous->cleanup_compact != settings_->cleanup_compact) notify(Change::marks);
+
   if (is_leader()) advance_high_watermark();
 }
 
@@ -29,11 +32,11 @@ void Partition::assign(Assignment assignment) {
   if (!is_news(assignment)) return;
   const bool new_epoch = assignment.leader_epoch != assignment_.leader_epoch || !is_leader();
   if (new_epoch || assignment.partition_epoch > assignment_.partition_epoch) proposed_isr_.reset();
+  // What a leader said holds through changes of the ISR, and it does not say it again for those.
+  if (assignment.leader_epoch != assignment_.leader_epoch) compacted_by_all_ = Offset(0);
   assignment_ = std::move(assignment);
-  if (new_epoch) {
-    followers_.clear();
-    compacted_by_all_ = Offset(0);
-  }
+  if (new_epoch) followers_.clear();
+
   if (is_leader() && new_epoch) lead();
   notify(Change::assignment);
   if (!is_leader()) {

@@ -147,7 +147,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // Whether it takes `bytes` of records now, in any role.
   bool admit(size_t bytes);
   // For a move to another directory. While it lasts no tombstone goes, since the copy may need it.
-  void set_moving(bool moving) { moving_ = moving; }
+  void set_moving(bool moving);
   void hold_appends(bool hold) { appends_held_ = hold; }
   // A change of the ISR may be under way, of which only this object knows.
   bool awaits_verdict() const { return proposed_isr_.has_value(); }

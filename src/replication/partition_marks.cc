@@ -37,6 +37,11 @@ void Partition::release_deletions() {
   release(awaiting_deletion_, start, ErrorCode::none);
 }
 
+void Partition::set_moving(bool moving) {
+  moving_ = moving;
+  notify(Change::marks);
+}
+
 Offset Partition::compacted_by_all() const {
   Offset least = compacted_offset();
   if (!is_leader()) return host_.is_kafka(assignment_.leader) ? least : std::min(least, compacted_by_all_);

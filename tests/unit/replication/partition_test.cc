@@ -93,6 +93,17 @@ TEST_F(Leader, AcknowledgesOnlyWhatItHasSyncedAndTheWholeIsrHasFetched) {
   EXPECT_EQ(answers.size(), 2U);
 }
 
+TEST_F(Leader, AsAFollowerKeepsHowFarAllAreCompactedUntilTheEpochChanges) {
+  assign(1, {two, three}, two);
+  partition->start_anew_at(Offset(5));
+  settle();
+  partition->follow_marks(Offset(5), Offset(5));
+  assign(1, {one, two, three}, two);
+  EXPECT_EQ(partition->compacted_by_all(), Offset(5));
+  assign(2, {one, two, three}, three);
+  EXPECT_EQ(partition->compacted_by_all(), Offset(0));
+}
+
 TEST_F(Leader, AnswersADuplicateOnlyOnceTheOriginalIsCommitted) {
   const protocol::BatchOptions first{.producer_id = ProducerId(1), .producer_epoch = 0, .base_sequence = 0};
   append(Acks::all, first);
