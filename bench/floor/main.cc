@@ -68,6 +68,9 @@ class Floor {
     for (int index = 0; index < partitions; ++index)
       partitions_.emplace_back(folder + "/" + std::to_string(index));
     const sockaddr_in address = loopback(port);
+    // Connections of the port's last user may still linger.
+    const int reuse = 1;
+    require(setsockopt(listener_, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse), "setsockopt");
     require(bind(listener_, reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind");
     require(listen(listener_, SOMAXCONN), "listen");
     watch(listener_, nullptr);

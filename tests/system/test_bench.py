@@ -1,11 +1,16 @@
 """The benchmarks run and report. What they measure is not judged here."""
 
 import json
+import socket
+import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
-from harness.programs import ROOT, run
+from harness.ports import HOST, reserve_ports
+from harness.programs import ROOT, run, skidway_binary, tethered
+from harness.waiting import wait_for
 
 pytestmark = pytest.mark.skidway_only
 
@@ -34,3 +39,14 @@ def test_a_row_is_compared_with_kafka(tmp_path):
     table, results = bench(tmp_path, "start")
     assert [result["contender"] for result in results] == ["kafka", "skidway", "skidway-default", "floor"]
     assert table.count("x |") == 2
+
+
+def test_the_floor_takes_a_port_whose_last_connection_lingers(tmp_path):
+    with ExitStack() as stack:
+        (port,) = reserve_ports(1, stack)
+        with socket.create_server((HOST, port)) as server, socket.create_connection((HOST, port)):
+            server.accept()[0].close()
+        command = tethered([skidway_binary().parent / "bench" / "bench_floor", tmp_path, 1, port])
+        floor = stack.enter_context(subprocess.Popen(command))
+        stack.callback(floor.kill)
+        wait_for("the floor to listen", lambda: socket.create_connection((HOST, port))).close()
