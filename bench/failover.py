@@ -37,10 +37,10 @@ def longest_gap(
     brokers: Brokers, topic: str, fault: Callable[[Node], AbstractContextManager[None]], of_controller: bool
 ) -> float:
     cluster: Cluster = brokers.cluster
-    with (
-        brokers.topic(topic),
-        orders.OrderProducer(cluster.bootstrap, topic, RECORDS_PER_SECOND, IMPATIENT) as producer,
-    ):
+    cluster.wait_until_ready()
+    # The topic is small, and stays: after these faults Kafka does not always remove a deleted one's folders.
+    cluster.create_topic(topic, orders.PARTITIONS, brokers.nodes, {"min.insync.replicas": 2})
+    with orders.OrderProducer(cluster.bootstrap, topic, RECORDS_PER_SECOND, IMPATIENT) as producer:
 
         def wait_until_flowing() -> None:
             goal = producer.sent + RECORDS_PER_SECOND
