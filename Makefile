@@ -6,6 +6,7 @@
 #   make lint       formatters' checks, clang-tidy, mypy       FILES="src/log/log.cc" limits the C++
 #   make format     rewrites the sources in the project's style
 #   make sanitize   the tests under ASan and UBSan, and the order pipeline under TSan
+#   make conformance the system tests with clients in Go       ARGS goes to pytest
 #   make bench      measures skidway beside Kafka              ROWS="produce small" ARGS=--quick
 #   make simulate   the simulator on fresh seeds               ARGS="--minutes 45"
 #   make plant-bugs shows that the simulator finds bugs
@@ -25,14 +26,16 @@ LINT_PACKAGES := clang-format-19 clang-tidy-19
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/skidway
 VENV := $(CACHE)/venv-$(shell sha256sum tests/requirements.txt | cut -c1-12)
 JARS := $(CACHE)/kafka-$(shell sed -n 's|.*<kafka.version>\(.*\)<.*|\1|p' tests/reference/pom.xml)
+GO_VERSION := $(shell sed -n 's/^go //p' tests/clients/go/go.mod)
+GO := $(CACHE)/go-$(GO_VERSION)
 FILES ?= $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
 INSTALL_PACKAGES := tools/install_packages.sh
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell nproc)
 
-.PHONY: build run test lint format sanitize bench simulate plant-bugs soak strain install clean
-.PHONY: build-packages configure-tests test-tools lint-tools
+.PHONY: build run test lint format sanitize conformance bench simulate plant-bugs soak strain install clean
+.PHONY: build-packages configure-tests test-tools lint-tools go-tools
 # Ninja does the work in parallel; two of these steps at once would fight over apt or the build folder.
 .NOTPARALLEL:
 
@@ -48,12 +51,13 @@ test: configure-tests test-tools
 	$(CTEST) --test-dir build
 	$(VENV)/bin/pytest $(ARGS)
 
-lint: configure-tests lint-tools
+lint: configure-tests lint-tools test-tools
 	@echo clang-format-19 --dry-run
 	@clang-format-19 --dry-run --Werror $(FILES)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+	PYTHONPATH=tests $(VENV)/bin/python -m harness.clients  # javac, with warnings as errors
 	@$(VENV)/bin/python tools/tidy.py --build build --cache $(CACHE)/tidy $(FILES)
 
 format: lint-tools
@@ -70,6 +74,11 @@ sanitize: test-tools
 	$(CONFIGURE) -B build-threads -DCMAKE_BUILD_TYPE=Debug -DSKIDWAY_SANITIZE=thread
 	cmake --build build-threads
 	SKIDWAY_BINARY=build-threads/skidway $(VENV)/bin/pytest tests/system/test_order_pipeline.py
+
+conformance: build test-tools go-tools
+	! $(GO)/bin/gofmt -l tests/clients/go | grep .
+	$(GO)/bin/go -C tests/clients/go vet ./...
+	$(VENV)/bin/pytest -m go $(ARGS)
 
 bench: configure-tests test-tools
 	cmake --build build --target skidway bench_load bench_floor
@@ -105,10 +114,12 @@ configure-tests:
 	$(CONFIGURE) -B build -DCMAKE_BUILD_TYPE=Release -DSKIDWAY_TESTS=ON
 
 test-tools: $(VENV)/complete $(JARS)
-	@$(INSTALL_PACKAGES) kcat default-jre-headless
+	@$(INSTALL_PACKAGES) kcat default-jdk-headless
 
 lint-tools: $(VENV)/complete
 	@$(INSTALL_PACKAGES) $(LINT_PACKAGES)
+
+go-tools: $(GO)
 
 $(VENV)/complete:
 	@$(INSTALL_PACKAGES) python3-venv
@@ -122,4 +133,13 @@ $(JARS):
 	mkdir -p $@.partial
 	cp tests/reference/pom.xml $@.partial
 	mvn --batch-mode --quiet -f $@.partial/pom.xml dependency:copy-dependencies -DoutputDirectory=$@.partial
+	mv $@.partial $@
+
+# Debian's Go is too old for franz-go, but any Go can fetch and verify a newer one, which is a module.
+$(GO):
+	@command -v go >/dev/null || $(INSTALL_PACKAGES) golang-go
+	mkdir -p $(CACHE) && rm -rf $@.partial
+	cd $(CACHE) && toolchain=golang.org/toolchain@v0.0.1-go$(GO_VERSION).linux-$$(go env GOARCH) && \
+	  go mod download $$toolchain && cp -r --no-preserve=mode $$(go env GOMODCACHE)/$$toolchain $@.partial
+	chmod -R +x $@.partial/bin $@.partial/pkg/tool
 	mv $@.partial $@

@@ -33,15 +33,20 @@ def skidway_binary() -> Path:
     return binary
 
 
+def cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skidway"
+
+
 def reference_jars() -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    jars = cache / "skidway" / f"kafka-{REFERENCE_VERSION}"
+    jars = cache() / f"kafka-{REFERENCE_VERSION}"
     if not jars.is_dir():
         raise FileNotFoundError(f"the reference Kafka is not in {jars}: run `make test-tools`")
     return jars
 
 
-def java(main_class: str, flags: Sequence[str] = QUICK_JVM, log_level: str = "ERROR") -> Command:
+def java(
+    main_class: str, flags: Sequence[str] = QUICK_JVM, log_level: str = "ERROR", classes: Sequence[Path] = ()
+) -> Command:
     logging = Path(__file__).with_name("log4j2.properties")
     return [
         "java",
@@ -49,7 +54,7 @@ def java(main_class: str, flags: Sequence[str] = QUICK_JVM, log_level: str = "ER
         f"-Dlog4j2.configurationFile={logging}",
         f"-Dlog.level={log_level}",
         "-cp",
-        reference_jars() / "*",
+        os.pathsep.join(map(str, [*classes, reference_jars() / "*"])),
         main_class,
     ]
 
