@@ -5,60 +5,21 @@ import itertools
 import random
 import shutil
 import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-
 from harness import orders
 from harness.cluster import Cluster, combined, separate
 from harness.node import Kind, kill_together
 from soak.network import Network
+from soak.tail import Tail
 
 RATE = 500
 PATIENT = {"request.timeout.ms": 2000, "socket.timeout.ms": 3000, "message.timeout.ms": 0, "log_level": 2}
 FAULTS = ("kill", "stop", "freeze", "isolate", "cut one link", "deafen", "kill two", "kill all")
-
-
-class Tail:
-    """Reads the end of every partition all along, and remembers which order each offset held."""
-
-    def __init__(self, bootstrap: str) -> None:
-        self.seen: dict[tuple[int | None, int | None], int] = {}
-        self.contradictions: list[str] = []
-        settings = {"group.id": "tail", "enable.auto.commit": False, "auto.offset.reset": "error"}
-        timeouts = {"socket.timeout.ms": 3000, "reconnect.backoff.max.ms": 1000, "log_level": 2}
-        self._consumer = Consumer(
-            {"bootstrap.servers": bootstrap, "check.crcs": True, **settings, **timeouts}
-        )
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._read)
-
-    def __enter__(self) -> "Tail":
-        self._consumer.assign(
-            [TopicPartition(orders.TOPIC, index, OFFSET_BEGINNING) for index in range(orders.PARTITIONS)]
-        )
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stopping.set()
-        self._thread.join()
-        self._consumer.close()
-
-    def _read(self) -> None:
-        while not self._stopping.is_set():
-            for message in self._consumer.consume(1000, 0.2):
-                if error := message.error():
-                    self.contradictions.append(f"a reader was told: {error}")
-                    continue
-                place, number = (message.partition(), message.offset()), orders.number_of(message)
-                if self.seen.setdefault(place, number) != number:
-                    self.contradictions.append(f"{place} held order {self.seen[place]}, and then {number}")
 
 
 @contextmanager
