@@ -167,7 +167,11 @@ void Lifecycle::on_registration(const Result<protocol::BrokerRegistrationRespons
     broker_timer_.start(retry_delay, [this] { register_broker(); });
   };
   // A node that waits for its quorum harms nobody, and is wanted the moment that the quorum is back.
-  if (!response) return retry("no controller answers. Check that a majority of the controllers is up");
+  // That time does not count: a new controller keeps this broker's last run alive for one more session.
+  if (!response) {
+    registration_deadline_ = loop_.now() + settings_.initial_broker_registration_timeout;
+    return retry("no controller answers. Check that a majority of the controllers is up");
+  }
 
   const bool out_of_patience = loop_.now() >= registration_deadline_;
   switch (response->error_code) {

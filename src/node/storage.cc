@@ -191,7 +191,7 @@ Result<> Storage::write_genesis(const Genesis& genesis) {
   const std::string& path = directories_.front().path;
   const raft::Files files(*disk_, path);
   // What an interrupted attempt left. Writing bootstrap.checkpoint syncs their removal.
-  SKIDWAY_TRY(disk_->remove(files.folder()));
+  SKIDWAY_TRY(files.remove_all());
   SKIDWAY_TRY(disk_->remove(path + founders_name));
   const Bytes bootstrap = raft::encode_snapshot({genesis.bootstrap_records}, genesis.timestamp_ms);
   SKIDWAY_TRY(disk_->replace_file(path + bootstrap_name, bootstrap.span()));

@@ -13,6 +13,17 @@ VoterSet static_voters(const config::Settings& settings) {
   return set;
 }
 
+// A controller whose log was deleted is like one with a new disk, though its directory id is the same.
+Result<> notice_deleted_log(const Files& files, const config::Settings& settings) {
+  if (!settings.is_controller || !SKIDWAY_TRY(files.folder_was_emptied())) return {};
+  if (static_voters(settings).size() != 1) return files.set_lost_promises(true);
+  return fail(
+      Failure::corrupt,
+      "the metadata log in {} is gone, and no other controller has it: restore that folder. A new log "
+      "would know none of the topics; to start without them, empty this node's directories",
+      files.folder());
+}
+
 std::string describe(const Election::State& state, NodeId leader) {
   if (std::holds_alternative<Leader>(state)) return "Leading the quorum";
   if (std::holds_alternative<Follower>(state)) return fmt::format("Following node {}", leader);
@@ -35,6 +46,7 @@ std::vector<NamedEndpoint> advertised_endpoints(const config::Settings& settings
 Result<std::unique_ptr<Quorum>> Quorum::open(runtime::Loop& loop, const config::Settings& settings,
                                              Identity identity, runtime::Callback<Error> on_failure) {
   const Files files(loop.disk(), settings.metadata_log_dir);
+  SKIDWAY_TRY(notice_deleted_log(files, settings));
   std::unique_ptr<MetadataLog> log = SKIDWAY_TRY(MetadataLog::open(loop, settings, static_voters(settings)));
   const Promise promise = SKIDWAY_TRY(files.read_promise());
   const VoterSet& voters = log->membership().voters;

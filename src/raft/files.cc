@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <charconv>
 
 namespace skidway::raft {
@@ -9,6 +10,7 @@ namespace {
 
 constexpr const char* promise_name = "/quorum-state";
 constexpr const char* lost_promises_name = "/lost-promises";
+constexpr const char* has_promised_name = "/has-promised";
 
 std::string snapshot_name(LogEnd id) {
   return fmt::format("{:020}-{:010}.checkpoint", id.offset.value, id.epoch.value);
@@ -55,7 +57,22 @@ Result<> Files::write_promise(const Promise& promise, const Membership& membersh
   } else {
     state["votedDirectoryId"] = promise.vote.directory.to_string();
   }
-  return disk_->replace_file(folder_ + promise_name, as_bytes(state.dump()));
+  SKIDWAY_TRY(disk_->replace_file(folder_ + promise_name, as_bytes(state.dump())));
+  if (disk_->exists(directory_ + has_promised_name)) return {};
+  SKIDWAY_TRY(disk_->open(directory_ + has_promised_name, runtime::OpenMode::write));
+  return disk_->sync_directory(directory_);
+}
+
+Result<bool> Files::folder_was_emptied() const {
+  if (!disk_->exists(directory_ + has_promised_name) || disk_->exists(folder_ + promise_name)) return false;
+  if (!disk_->exists(folder_)) return true;
+  const std::vector<runtime::DirectoryEntry> entries = SKIDWAY_TRY(disk_->list(folder_));
+  return std::ranges::none_of(entries, [](const auto& entry) { return entry.name.ends_with(".log"); });
+}
+
+Result<> Files::remove_all() const {
+  SKIDWAY_TRY(disk_->remove(directory_ + has_promised_name));
+  return disk_->remove(folder_);
 }
 
 bool Files::has_lost_promises() const { return disk_->exists(folder_ + lost_promises_name); }

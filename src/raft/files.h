@@ -17,13 +17,21 @@ constexpr Uuid metadata_topic_id{0, 1};
 class Files {
  public:
   Files(runtime::Disk& disk, const std::string& log_directory)
-      : disk_(&disk), folder_(fmt::format("{}/{}-0", log_directory, metadata_topic)) {}
+      : disk_(&disk),
+        directory_(log_directory),
+        folder_(fmt::format("{}/{}-0", log_directory, metadata_topic)) {}
 
   const std::string& folder() const { return folder_; }
 
   // quorum-state, in Kafka's JSON. A missing file has promised nothing.
   Result<Promise> read_promise() const;
   Result<> write_promise(const Promise& promise, const Membership& membership) const;
+
+  // Whether the node has promised something, which a mark outside the folder tells, and has neither that
+  // promise nor a log any more.
+  Result<bool> folder_was_emptied() const;
+  // For formatting: removes the folder and that mark, and does not sync.
+  Result<> remove_all() const;
 
   // The mark of a node that may have voted with a disk that it no longer has.
   bool has_lost_promises() const;
@@ -38,6 +46,7 @@ class Files {
 
  private:
   runtime::Disk* disk_;
+  std::string directory_;
   std::string folder_;
 };
 

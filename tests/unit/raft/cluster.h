@@ -188,6 +188,8 @@ struct Cluster {
     return latest;
   }
   Node& other_voter_than(const Node& node) { return nodes[node.id == NodeId(1) ? 1 : 0]; }
+  // Of three.
+  Node& third_voter(const Node& one, const Node& other) { return nodes[5 - one.id.value - other.id.value]; }
 
   Result<Offset> append(Node& node) {
     const Bytes values[] = {Bytes::copy_of(fmt::format("a{}", ++appends)), Bytes::copy_of("b")};

@@ -100,7 +100,7 @@ TEST_P(Quorums, AVoterThatLostItsDiskCannotHelpAStaleOneToWin) {
   ASSERT_TRUE(cluster.commits());
   Node& leader = *cluster.leader();
   Node& stale = cluster.other_voter_than(leader);
-  Node& wiped = cluster.nodes[5 - leader.id.value - stale.id.value];
+  Node& wiped = cluster.third_voter(leader, stale);
   stale.kill();
   ASSERT_TRUE(cluster.commits());
   leader.kill();
@@ -118,6 +118,44 @@ TEST_P(Quorums, AVoterThatLostItsDiskCannotHelpAStaleOneToWin) {
   // With another directory it is another voter, wherever directories count.
   cluster.leader()->kill();
   EXPECT_EQ(cluster.commits(5s), GetParam() == 0);
+}
+
+TEST_P(Quorums, AVoterWhoseLogAloneWasDeletedHasLostItsPromisesToo) {
+  Cluster cluster(5, 3, GetParam());
+  cluster.start_all();
+  ASSERT_TRUE(cluster.commits());
+  Node& leader = *cluster.leader();
+  Node& stale = cluster.other_voter_than(leader);
+  Node& emptied = cluster.third_voter(leader, stale);
+  stale.kill();
+  ASSERT_TRUE(cluster.commits());
+  leader.kill();
+  emptied.kill();
+  ASSERT_TRUE(emptied.machine.disk().remove(emptied.files().folder()));
+  stale.start();
+  emptied.start();
+  EXPECT_FALSE(cluster.commits(5s));
+
+  leader.start();
+  ASSERT_TRUE(cluster.commits());
+  ASSERT_TRUE(cluster.world.run_until([&] { return !emptied.files().has_lost_promises(); }));
+  cluster.leader()->kill();
+  EXPECT_TRUE(cluster.commits(5s));
+}
+
+// With a new log, its brokers would take every partition for a deleted one.
+TEST(Quorum, ASoleVoterWhoseLogWasDeletedDoesNotBeginAnother) {
+  Cluster cluster(1, 1, 0);
+  Node& voter = cluster.nodes[0];
+  voter.start();
+  ASSERT_TRUE(cluster.commits());
+  voter.kill();
+  ASSERT_TRUE(voter.machine.disk().remove(voter.files().folder()));
+  const config::Settings settings = config::Settings::from(voter.properties).value();
+  const auto opened = Quorum::open(voter.machine.add_loop(), settings, voter.identity, [](const Error&) {});
+  ASSERT_FALSE(opened);
+  EXPECT_TRUE(opened.error().message.contains("/data/__cluster_metadata-0 is gone"));
+  EXPECT_FALSE(voter.machine.disk().exists(voter.files().folder()));
 }
 
 TEST_P(Quorums, ANodeBehindTheLeadersSnapshotFetchesItAndStartsFromItLater) {
@@ -250,6 +288,56 @@ TEST(Quorum, AFollowerAcknowledgesOnlyWhatItHasSynced) {
   EXPECT_NE(std::exchange(follower.failure, ""), "");
 }
 
+// Two voters hold the record, and one of them only in its page cache, while it goes on showing life.
+TEST_P(Quorums, ARecordThatAPowerCutTakesDuringASlowSyncWasNotCommitted) {
+  for (const bool leader_is_slow : {false, true}) {
+    Cluster cluster(14, 3, GetParam());
+    cluster.start_all();
+    ASSERT_TRUE(cluster.commits());
+    Node& leader = *cluster.leader();
+    Node& follower = cluster.other_voter_than(leader);
+    Node& absent = cluster.third_voter(leader, follower);
+    Node& slow = leader_is_slow ? leader : follower;
+    cluster.world.run_for(1s);
+    absent.kill();
+    slow.machine.pool_delay = 10min;
+    const Offset record = cluster.append(leader).value();
+    cluster.world.run_for(3s);
+    ASSERT_GT(follower.quorum->end_offset(), record);
+    ASSERT_TRUE(leader.leads());
+    EXPECT_EQ(leader.delivered, record);
+
+    slow.machine.disk().loses_all_unsynced = true;
+    for (Node* node : {&leader, &follower, &cluster.observer()}) node->cut_power();
+    slow.machine.pool_delay = sim::Machine::usual_pool_delay;
+    slow.start();
+    absent.start();
+    ASSERT_TRUE(cluster.commits());
+    EXPECT_EQ(cluster.history.batches.at(record).second.size(), 0) << "a new epoch begins there";
+  }
+}
+
+TEST(Quorum, AVoteIsOnDiskBeforeItIsAnswered) {
+  Cluster cluster(15, 3, 0);
+  Node& voter = cluster.nodes[0];
+  const auto votes_for = [&](int candidate) {
+    const protocol::VoteRequest ballot{
+        "cluster",
+        voter.id,
+        {{std::string(metadata_topic),
+          {{0, LeaderEpoch(1), NodeId(candidate), {}, {}, LeaderEpoch(0), Offset(0)}}}}};
+    return ask(cluster, voter, ballot).topics.at(0).partitions.at(0).vote_granted;
+  };
+  voter.machine.pool_delay = 1s;
+  voter.machine.disk().loses_all_unsynced = true;
+  voter.start();
+  ASSERT_TRUE(votes_for(2));
+  voter.cut_power();
+  voter.start();
+  EXPECT_FALSE(votes_for(3));
+  EXPECT_TRUE(votes_for(2));
+}
+
 TEST(Quorum, ImpossibleRequestsAreRefusedAndChangeNothing) {
   Cluster cluster(10, 3, 1);
   cluster.start_all();
@@ -270,7 +358,7 @@ TEST(Quorum, ImpossibleRequestsAreRefusedAndChangeNothing) {
   EXPECT_EQ(leader.quorum->leadership(), before);
 }
 
-TEST(Quorum, AVotersNewAddressReachesEveryNode) {
+TEST(Quorum, AVotersAddressChangesWhenAppendedOneChangeAtATimeAndReachesEveryNode) {
   Cluster cluster(11, 3, 1);
   cluster.start_all();
   ASSERT_TRUE(cluster.commits());
@@ -281,6 +369,10 @@ TEST(Quorum, AVotersNewAddressReachesEveryNode) {
   EXPECT_EQ(ask(cluster, leader, request).error_code, ErrorCode::voter_not_found);
   request.voter_directory_id = moved.identity.directory_id;
   EXPECT_EQ(ask(cluster, leader, request).error_code, ErrorCode::none);
+  EXPECT_LT(leader.quorum->high_watermark(), leader.quorum->end_offset());
+  EXPECT_EQ(leader.quorum->voters().find(moved.id)->endpoints.at(0).endpoint.host, "elsewhere");
+  request.listeners[0].host = "too-soon";
+  EXPECT_EQ(ask(cluster, leader, request).error_code, ErrorCode::request_timed_out);
   ASSERT_TRUE(cluster.commits());
   EXPECT_EQ(cluster.observer().quorum->voters().find(moved.id)->endpoints.at(0).endpoint.host, "elsewhere");
 }
