@@ -28,6 +28,16 @@ ReportLogEndsResponse decide_in(Term& term, Draft& draft, const ReportLogEndsReq
   return term.log_ends().decide(draft, request);
 }
 
+// A setting that seems to be in place needs no record, but only a commit shows that no later controller has
+// changed it.
+template <class Request>
+  requires std::same_as<Request, AlterConfigsRequest> || std::same_as<Request, IncrementalAlterConfigsRequest>
+typename Request::Response decide_in(Term& /*term*/, Draft& draft, const Request& request) {
+  typename Request::Response response = decide(draft, request);
+  if (!request.validate_only && draft.records().empty()) draft.add(NoOpRecord{});
+  return response;
+}
+
 // Decides, lets `decided` see the response once its records are adopted, and replies when they are committed.
 template <class Request, class Decided>
 void run(Term* term, Request request, Controller::Reply<Request> reply, Decided decided) {

@@ -133,6 +133,35 @@ TEST_F(ActiveController, RepliesWaitForTheCommitOfWhatTheyDependOn) {
   EXPECT_EQ(second->value().topics.at(0).error_code, ErrorCode::topic_already_exists);
 }
 
+TEST_F(ActiveController, ABlockOfProducerIdsIsCommittedBeforeItIsGivenOut) {
+  start(registration(1));
+  const AllocateProducerIdsRequest request{NodeId(1), image().broker(NodeId(1))->epoch};
+  const auto lost = send(request);
+  quorum.elect(settings.node_id);
+  EXPECT_EQ(lost->value().error_code, ErrorCode::not_controller);
+  const auto given = send(request);
+  EXPECT_FALSE(given->has_value());
+  quorum.commit();
+  EXPECT_EQ(image().next_producer_id, given->value().producer_id_start + given->value().producer_id_len);
+}
+
+// Its successor may have changed the setting meanwhile.
+TEST_F(ActiveController, ThatHasBeenReplacedDoesNotConfirmASettingThatSeemsToBeInPlace) {
+  start(registration(1));
+  send(creation("t"));
+  constexpr int8_t topic_resource = 2;
+  IncrementalAlterConfigsRequest request;
+  request.resources = {{topic_resource, "t", {{"retention.ms", 0, "1000"}}}};
+  for (int time = 0; time < 2; ++time) {
+    const auto confirmed = send(request);
+    quorum.commit();
+    EXPECT_EQ(confirmed->value().responses.at(0).error_code, ErrorCode::none);
+  }
+  const auto in_doubt = send(request);
+  quorum.elect(NodeId(99));
+  EXPECT_EQ(in_doubt->value().responses.at(0).error_code, ErrorCode::not_controller);
+}
+
 TEST_F(ActiveController, LosingLeadershipUndoesEvenAHalfCommittedChange) {
   start(registration(1));
   const auto lost = send(creation("t", 10000));
