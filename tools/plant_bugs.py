@@ -14,8 +14,21 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# Quorums by themselves, which is quick, and whole clusters.
-SIMULATIONS = {"unit_raft": "*Quorum*", "sim_cluster": "*"}
+
+@dataclass(frozen=True)
+class Simulation:
+    program: str
+    tests: str
+    # For a bug in these folders of src/, it runs before the others.
+    first_for: tuple[str, ...] = ()
+
+
+SIMULATIONS = (
+    Simulation("sim_cluster", "Faults.*"),
+    Simulation("unit_raft", "*Quorum*", ("raft/",)),
+    Simulation("sim_cluster", "Groups.*", ("coordinator/group/",)),
+    Simulation("sim_cluster", "-Faults.*:Groups.*"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,12 @@ BUGS = (
     Bug("commit-without-a-majority", "raft/progress.cc", "ends.at(voters.majority() - 1)", "ends.at(0)"),
     Bug(
         "voter-acknowledges-before-its-sync", "raft/driver_following.cc", "log_->synced_end()", "log_->end()"
+    ),
+    Bug(
+        "quorum-leader-counts-what-it-has-not-synced",
+        "raft/driver_leading.cc",
+        "majority_offset(voters(), log_->records().durable_offset())",
+        "majority_offset(voters(), end_offset())",
     ),
     Bug(
         "reply-before-the-commit",
@@ -170,14 +189,14 @@ BUGS = (
 )
 
 
-def first_failure(tree: Path) -> str | None:
+def first_failure(tree: Path, changed_file: str = "") -> str | None:
     """Builds and runs the simulations, and gives the first that fails."""
     build = tree / "build"
-    subprocess.run(
-        ["cmake", "--build", build, "--target", *SIMULATIONS], check=True, stdout=subprocess.DEVNULL
-    )
-    for program, tests in SIMULATIONS.items():
-        command = [str(build / "tests" / program), f"--gtest_filter={tests}", "--gtest_fail_fast"]
+    for each in sorted(SIMULATIONS, key=lambda each: not changed_file.startswith(each.first_for)):
+        subprocess.run(
+            ["cmake", "--build", build, "--target", each.program], check=True, stdout=subprocess.DEVNULL
+        )
+        command = [str(build / "tests" / each.program), f"--gtest_filter={each.tests}", "--gtest_fail_fast"]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode != 0:
             test: str = re.findall(r"\[ RUN +\] (\S+)", done.stdout.split("[  FAILED  ]")[0])[-1]
@@ -208,7 +227,7 @@ def main() -> int:
             path = tree / "src" / bug.file
             sound = path.read_text()
             path.write_text(bug.planted_in(sound))
-            failure = first_failure(tree)
+            failure = first_failure(tree, bug.file)
             path.write_text(sound)
             missed += failure is None
             print(f"{bug.name}: {f'caught by {failure}' if failure else 'MISSED'}", flush=True)
