@@ -19,5 +19,8 @@ add_link_options(-fuse-ld=mold -Wl,--gc-sections -Wl,--as-needed)
 
 if(SKIDWAY_SANITIZE)
   add_compile_options(-fsanitize=${SKIDWAY_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  # Compiles as fast as -O0, and runs several times faster. Instrumented code draws false warnings once it is
+  # optimised, so warnings are left to the plain build.
+  add_compile_options(-Og -fno-omit-frame-pointer -Wno-error)
   add_link_options(-fsanitize=${SKIDWAY_SANITIZE})
 endif()

@@ -164,6 +164,7 @@ void World::after(Duration delay, runtime::Job event) {
 
 bool World::step(Instant deadline) {
   std::vector<SimLoop*> loops;
+  loops.reserve(4 * machines_.size());
   Instant next = events_.empty() ? Instant::max() : events_.begin()->first;
   for (const auto& machine : machines_) {
     for (const auto& loop : machine->loops_) {
