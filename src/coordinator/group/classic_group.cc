@@ -156,15 +156,18 @@ ErrorCode ClassicGroup::leave(const protocol::LeaveGroupRequest::MemberIdentity&
     complete_join_if_all_joined();
     return ErrorCode::none;
   }
-  // An operator removes a static member by its instance id alone.
-  const auto named = identity.member_id.empty() && identity.group_instance_id
-                         ? static_members_.find(*identity.group_instance_id)
-                         : static_members_.end();
-  const auto member = find(named == static_members_.end() ? identity.member_id : named->second->id,
-                           identity.group_instance_id);
+  const auto member =
+      find(named_by(identity.member_id, identity.group_instance_id), identity.group_instance_id);
   if (!member) return member.error();
   expel(**member, departure(identity));
   return ErrorCode::none;
+}
+
+std::string ClassicGroup::named_by(const std::string& member_id,
+                                   const std::optional<std::string>& instance_id) const {
+  const auto holder =
+      member_id.empty() && instance_id ? static_members_.find(*instance_id) : static_members_.end();
+  return holder == static_members_.end() ? member_id : holder->second->id;
 }
 
 auto ClassicGroup::find(const std::string& member_id, const std::optional<std::string>& instance_id)

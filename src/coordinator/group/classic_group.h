@@ -96,6 +96,8 @@ class ClassicGroup final : public Group {
   ErrorCode store();
   std::string state_name() const;
 
+  // An operator, or a member that restarts, names a static member by its instance id alone.
+  std::string named_by(const std::string& member_id, const std::optional<std::string>& instance_id) const;
   Result<Member*, ErrorCode> find(const std::string& member_id,
                                   const std::optional<std::string>& instance_id);
   Result<Member*, ErrorCode> find_current(MemberClaim claim);

@@ -26,7 +26,7 @@ std::string join_reason(std::string_view member_id, std::string_view event, cons
 }  // namespace
 
 void ClassicGroup::join(const JoinGroupRequest& request, const Caller& caller, JoinReply reply) {
-  if (!has_room_for(request.member_id)) {
+  if (!has_room_for(named_by(request.member_id, request.group_instance_id))) {
     answer(std::move(reply), {.error_code = ErrorCode::group_max_size_reached});
     invited_.erase(request.member_id);
     if (const auto member = find(request.member_id, std::nullopt)) remove(**member);
@@ -111,6 +111,9 @@ void ClassicGroup::rejoin(Member& member, const JoinGroupRequest& request, JoinR
 // A static member that restarts takes over its former self's assignment, without a rebalance if it can.
 void ClassicGroup::replace_static(Member& member, std::string new_id, const JoinGroupRequest& request,
                                   const Caller& caller, JoinReply reply) {
+  // It can try again. A rebalance would stop all the others, and could not be stored either.
+  if (const ErrorCode error = shard_.writable(); stable() && error != ErrorCode::none)
+    return answer(std::move(reply), {.error_code = error});
   answer_join(member, {.error_code = ErrorCode::fenced_instance_id, .member_id = member.id});
   answer_sync(member, ErrorCode::fenced_instance_id);
   const std::string former_leader = leader_;

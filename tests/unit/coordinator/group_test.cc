@@ -101,6 +101,25 @@ TEST_F(GroupTest, ARestartedStaticMemberKeepsItsAssignmentAndFencesItsFormerSelf
   EXPECT_EQ(heartbeat(members[1], "b"), ErrorCode::none);
 }
 
+TEST_F(GroupTest, AStaticMemberRestartsInAFullGroup) {
+  settings.group_max_size = 2;
+  const auto members = form({static_request("a"), static_request("b")});
+  EXPECT_EQ(await(join(static_request("c"))).error_code, ErrorCode::group_max_size_reached);
+  EXPECT_EQ(await(join(static_request("b"))).error_code, ErrorCode::none);
+  EXPECT_EQ(heartbeat(members[0]), ErrorCode::none);
+}
+
+TEST_F(GroupTest, AStaticMemberThatRestartsWithTooFewReplicasDisturbsNoOther) {
+  const auto members = form({static_request("a"), static_request("b")});
+  assign({1, 2}, {1});
+  const auto refused = join(static_request("b"));
+  world.run_for(1s);
+  ASSERT_EQ(heartbeat(members[0]), ErrorCode::none);
+  EXPECT_EQ(await(refused).error_code, ErrorCode::coordinator_not_available);
+  assign({1}, {1});
+  EXPECT_EQ(await(join(static_request("b"))).generation_id, members[0].generation_id);
+}
+
 TEST_F(GroupTest, AStableGroupAndItsOffsetsSurviveAChangeOfCoordinator) {
   const auto members = form({request(), request()});
   for (int offset = 1; offset <= 10; ++offset)
