@@ -127,6 +127,8 @@ class ConsumerGroup final : public Group {
 
   // Targets: consumer_group_targets.cc.
   void raise_epoch(std::string_view reason);
+  // Returns whether the hash of its topics has changed.
+  bool rehash();
   // Notices what has become of the topics, and sees to new targets if they are due.
   void settle();
   void match_patterns();

@@ -39,21 +39,22 @@ void ConsumerGroup::raise_epoch(std::string_view reason) {
     loop_.logger("group").debug("Group {} reaches epoch {}, because {}", id_, epochs_.group + 1, reason);
   }
   ++epochs_.group;
-  if (const int64_t layout = topics_.layout_version(); std::exchange(hashed_layout_, layout) != layout)
-    epochs_.metadata_hash = group_hash(subscribed_topics(), topics_);
   unwritten_.put_group_epoch(epochs_);
+}
+
+bool ConsumerGroup::rehash() {
+  if (const int64_t layout = topics_.layout_version(); std::exchange(hashed_layout_, layout) == layout)
+    return false;
+  const int64_t hash = group_hash(subscribed_topics(), topics_);
+  return std::exchange(epochs_.metadata_hash, hash) != hash;
 }
 
 void ConsumerGroup::settle() {
   if (members_.empty() || shard_.writable() != ErrorCode::none) return;
   if (wants_downgrade()) return downgrade_();
-  const int64_t layout = topics_.layout_version();
-  if (!patterns_.empty() && matched_layout_ != layout && !matching_) match_patterns();
-  if (hashed_layout_ != layout) {
-    if (group_hash(subscribed_topics(), topics_) != epochs_.metadata_hash)
-      raise_epoch("its topics or their partitions changed");
-    hashed_layout_ = layout;
-  }
+  if (!patterns_.empty() && matched_layout_ != topics_.layout_version() && !matching_) match_patterns();
+  // Targets that are due will see the topics as they are by then.
+  if (epochs_.group <= epochs_.target && rehash()) raise_epoch("its topics or their partitions changed");
   if (epochs_.group > epochs_.target && !assigning_ && !next_plan_.pending()) plan();
 }
 
@@ -126,6 +127,7 @@ void ConsumerGroup::plan() {
     return plan_after(*assigned_at_ + interval - loop_.now());
 
   announced_ = false;
+  if (rehash()) unwritten_.put_group_epoch(epochs_);
   auto [input, roster] = assignor_input();
   const auto assign = assignor() == "range" ? assign_range : assign_uniform;
   if (work_for(input) <= most_work_on_the_loop) return install(roster, assign(input), epochs_.group);

@@ -70,6 +70,34 @@ TEST_F(ConsumerGroupTest, AThousandMembersSettleAndThenWriteNothingUnderAnyCoord
   EXPECT_EQ(log_end(), end);
 }
 
+TEST_F(ConsumerGroupTest, AJoinDoesNotGoOverTheOtherMembersTopics) {
+  std::vector<Request> members;
+  for (int number = 0; number < 200; ++number) {
+    members.push_back(member(std::to_string(number)));
+    members.back().subscribed_topic_names.value().push_back(fmt::format("replies-{}", number));
+  }
+  settle(members);
+  EXPECT_LT(cluster.lookups, 10 * members.size());
+
+  const auto before = groups().describe_consumers("g");
+  change_coordinator();
+  beat(members);
+  EXPECT_TRUE(groups().describe_consumers("g") == before);
+}
+
+TEST_F(ConsumerGroupTest, TopicsThatChangeAtAnyStepOfARebalanceAreAssigned) {
+  std::array members{member("a"), member("b")};
+  for (int round = 0; round < 4; ++round) {
+    members[1].server_assignor = round % 2 == 0 ? "range" : "uniform";
+    world.run_for(round % 4 < 2 ? 0s : 2s);
+    const auto under_way = send(members[1]);
+    ++cluster.orders.partitions;
+    members[1].member_epoch = await(under_way).member_epoch;
+    settle(members);
+    EXPECT_EQ(std::ssize(owned(members[0])) + std::ssize(owned(members[1])), cluster.orders.partitions);
+  }
+}
+
 TEST_F(ConsumerGroupTest, TenThousandGroupsLoadAndExpire) {
   cluster.orders.partitions = 1;
   std::vector<Request> members;

@@ -34,6 +34,7 @@ class Cluster final : public replication::PartitionHost, public Topics {
   std::optional<Instant> followers_needed_since() const override { return std::nullopt; }
 
   std::optional<Topic> named(std::string_view name) const override {
+    ++lookups;
     return name == orders.name ? orders : std::optional<Topic>();
   }
   std::optional<Topic> with_id(Uuid id) const override {
@@ -48,6 +49,7 @@ class Cluster final : public replication::PartitionHost, public Topics {
   int64_t layout_version() const override { return static_cast<int64_t>(hash_of("")); }
 
   Topic orders{"orders", {1, 1}, 1000};
+  mutable size_t lookups = 0;
 };
 
 class GroupTest : public testing::Test {
