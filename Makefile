@@ -81,7 +81,7 @@ conformance: build test-tools go-tools
 	$(VENV)/bin/pytest -m go $(ARGS)
 
 bench: configure-tests test-tools
-	cmake --build build --target skidway bench_load bench_floor
+	cmake --build build --target skidway bench_load bench_floor bench_groups
 	PYTHONPATH=tests $(VENV)/bin/python bench/run.py $(ARGS) $(ROWS)
 
 simulate: configure-tests

@@ -12,6 +12,7 @@ from pathlib import Path
 import compaction
 import contenders
 import failover
+import group_costs
 import report
 import restart
 import workloads
@@ -36,6 +37,8 @@ class Row:
     cold: bool = False
     # The floor speaks only as much of the protocol as librdkafka needs.
     has_floor: bool = True
+    # Or skidway is compared only with itself.
+    has_kafka: bool = True
     # Its figures come from timeouts, which no warm-up changes.
     needs_warm_up: bool = True
     settings: Mapping[str, object] = field(default_factory=dict)
@@ -52,6 +55,10 @@ ROWS = (
     Row("produce-java", 3, workloads.produce_from_java, 400_000, 2_000, has_floor=False),
     Row("small", 1, workloads.small, 500, 10),
     Row("orders", 3, workloads.orders, 8, 1),
+    Row("commits", 1, group_costs.commits, 400, 10, has_floor=False),
+    Row("commits", 3, group_costs.commits, 150, 10, has_floor=False),
+    Row("rebalance", 1, group_costs.rebalance, 40, 2, has_floor=False, settings=group_costs.NO_WAIT),
+    Row("group-growth", 1, group_costs.growth, 10_000, 100, cold=True, has_floor=False, has_kafka=False),
     Row("failover", 3, failover.gaps, 0, 0, has_floor=False, needs_warm_up=False),
     Row("start", 1, workloads.start, 0, 0, cold=True),
     Row("memory", 1, workloads.memory, 3, 0, cold=True),
@@ -106,7 +113,7 @@ def measure(row: Row, folder: Path, options: argparse.Namespace) -> list[Outcome
     with ExitStack() as stack:
         entrants = []
         for name in options.contenders:
-            if name == contenders.FLOOR and not row.has_floor:
+            if not {contenders.FLOOR: row.has_floor, contenders.KAFKA: row.has_kafka}.get(name, True):
                 continue
             entrants.append(Entrant(row, name, folder, options.quick, stack))
             if row.needs_warm_up and not (options.quick or row.cold):
