@@ -7,6 +7,8 @@
 #include "broker/controller_link.h"
 #include "broker/handlers.h"
 #include "controller/controller.h"
+#include "protocol/messages/add_offsets_to_txn_request.h"
+#include "protocol/messages/add_partitions_to_txn_request.h"
 #include "protocol/messages/allocate_producer_ids_request.h"
 #include "protocol/messages/alter_configs_request.h"
 #include "protocol/messages/alter_partition_request.h"
@@ -28,10 +30,13 @@
 #include "protocol/messages/describe_configs_request.h"
 #include "protocol/messages/describe_groups_request.h"
 #include "protocol/messages/describe_log_dirs_request.h"
+#include "protocol/messages/describe_producers_request.h"
 #include "protocol/messages/describe_quorum_request.h"
 #include "protocol/messages/describe_topic_partitions_request.h"
+#include "protocol/messages/describe_transactions_request.h"
 #include "protocol/messages/elect_leaders_request.h"
 #include "protocol/messages/end_quorum_epoch_request.h"
+#include "protocol/messages/end_txn_request.h"
 #include "protocol/messages/envelope_request.h"
 #include "protocol/messages/fetch_request.h"
 #include "protocol/messages/fetch_snapshot_request.h"
@@ -46,6 +51,7 @@
 #include "protocol/messages/list_groups_request.h"
 #include "protocol/messages/list_offsets_request.h"
 #include "protocol/messages/list_partition_reassignments_request.h"
+#include "protocol/messages/list_transactions_request.h"
 #include "protocol/messages/metadata_request.h"
 #include "protocol/messages/offset_commit_request.h"
 #include "protocol/messages/offset_delete_request.h"
@@ -54,8 +60,10 @@
 #include "protocol/messages/produce_request.h"
 #include "protocol/messages/report_log_ends_request.h"
 #include "protocol/messages/sync_group_request.h"
+#include "protocol/messages/txn_offset_commit_request.h"
 #include "protocol/messages/update_raft_voter_request.h"
 #include "protocol/messages/vote_request.h"
+#include "protocol/messages/write_txn_markers_request.h"
 #include "raft/leader_channel.h"
 
 namespace skidway::broker {
@@ -123,6 +131,11 @@ constexpr std::array table{
     row<protocol::DeleteRecordsRequest, By::handler, By::nobody>(),
     row<protocol::InitProducerIdRequest, By::handler, By::nobody>(),
     row<protocol::OffsetForLeaderEpochRequest, By::handler, By::nobody>(),
+    row<protocol::AddPartitionsToTxnRequest, By::handler, By::nobody>(),
+    row<protocol::AddOffsetsToTxnRequest, By::handler, By::nobody>(),
+    row<protocol::EndTxnRequest, By::handler, By::nobody>(),
+    row<protocol::WriteTxnMarkersRequest, By::handler, By::nobody>(),
+    row<protocol::TxnOffsetCommitRequest, By::handler, By::nobody>(),
     row<protocol::DescribeConfigsRequest, By::handler, By::handler>(),
     row<protocol::AlterConfigsRequest, By::screening, By::handler>(),
     row<protocol::AlterReplicaLogDirsRequest, By::handler, By::nobody>(),
@@ -141,8 +154,11 @@ constexpr std::array table{
     row<protocol::EnvelopeRequest, By::nobody, By::handler>(),
     row<protocol::FetchSnapshotRequest, By::nobody, By::quorum>(),
     row<protocol::DescribeClusterRequest, By::handler, By::handler>(),
+    row<protocol::DescribeProducersRequest, By::handler, By::nobody>(),
     row<protocol::BrokerRegistrationRequest, By::nobody, By::controller>(),
     row<protocol::BrokerHeartbeatRequest, By::nobody, By::controller>(),
+    row<protocol::DescribeTransactionsRequest, By::handler, By::nobody>(),
+    row<protocol::ListTransactionsRequest, By::handler, By::nobody>(),
     row<protocol::AllocateProducerIdsRequest, By::nobody, By::controller>(),
     row<protocol::ConsumerGroupHeartbeatRequest, By::handler, By::nobody>(),
     row<protocol::ConsumerGroupDescribeRequest, By::handler, By::nobody>(),

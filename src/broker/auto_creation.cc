@@ -12,35 +12,43 @@ constexpr int16_t controllers_choice = -1;
 constexpr Duration longest_wait = 300ms;
 constexpr auto usual_replica_count = static_cast<int16_t>(config::usual_replica_count);
 
-Creatable offsets_topic_for(const Broker& broker) {
+// Where there are enough brokers it is not left to the controller, whose default may be 1.
+int16_t internal_replica_count(const Broker& broker, std::optional<int16_t> given) {
+  return given.value_or(broker.image().brokers.size() >= usual_replica_count ? usual_replica_count
+                                                                             : controllers_choice);
+}
+
+Creatable creatable(const Broker& broker, const std::string& name) {
   const config::Settings& settings = broker.settings();
-  // Where there are enough brokers it is not left to the controller, whose default may be 1.
-  const bool enough_brokers = broker.image().brokers.size() >= usual_replica_count;
-  return {
-      .name = std::string(offsets_topic),
-      .num_partitions = settings.offsets_topic_num_partitions,
-      .replication_factor = settings.offsets_topic_replication_factor.value_or(
-          enough_brokers ? usual_replica_count : controllers_choice),
-      .configs = {{"cleanup.policy", "compact"},
-                  {"compression.type", "producer"},
-                  {"segment.bytes", std::to_string(settings.offsets_topic_segment_bytes)}},
-  };
+  if (name == offsets_topic) {
+    return {.name = name,
+            .num_partitions = settings.offsets_topic_num_partitions,
+            .replication_factor = internal_replica_count(broker, settings.offsets_topic_replication_factor),
+            .configs = {{"cleanup.policy", "compact"},
+                        {"compression.type", "producer"},
+                        {"segment.bytes", std::to_string(settings.offsets_topic_segment_bytes)}}};
+  }
+  if (name == metadata::transactions_topic) {
+    return {
+        .name = name,
+        .num_partitions = settings.transaction_topic_num_partitions,
+        .replication_factor = internal_replica_count(broker, settings.transaction_topic_replication_factor),
+        .configs = {{"cleanup.policy", "compact"},
+                    {"compression.type", "uncompressed"},
+                    {"min.insync.replicas", std::to_string(settings.transaction_topic_min_isr)},
+                    {"segment.bytes", std::to_string(settings.transaction_topic_segment_bytes)},
+                    {"unclean.leader.election.enable", "false"}}};
+  }
+  return {name, settings.given.contains("num.partitions") ? settings.num_partitions : controllers_choice,
+          settings.default_replication_factor.value_or(controllers_choice)};
 }
 
 }  // namespace
 
 void create_missing_topics(Broker& broker, const std::vector<std::string>& names,
                            runtime::Callback<ControllerLink::Creations> done) {
-  const config::Settings& settings = broker.settings();
-  const int32_t partitions =
-      settings.given.contains("num.partitions") ? settings.num_partitions : controllers_choice;
   protocol::CreateTopicsRequest request;
-  for (const std::string& name : names) {
-    request.topics.push_back(
-        name == offsets_topic
-            ? offsets_topic_for(broker)
-            : Creatable{name, partitions, settings.default_replication_factor.value_or(controllers_choice)});
-  }
+  for (const std::string& name : names) request.topics.push_back(creatable(broker, name));
   // Clients ask again, and their other requests wait behind this one.
   struct Wait {
     runtime::Timer patience;

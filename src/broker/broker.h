@@ -1,5 +1,5 @@
-// A broker's share of one loop: the replicas and groups that live there, and all that the handlers of the
-// connections there can reach.
+// A broker's share of one loop: the replicas, groups and transactions that live there, and all that the
+// handlers of the connections there can reach.
 #pragma once
 
 #include <memory>
@@ -17,7 +17,8 @@ class Housekeeper;
 }  // namespace skidway::replication
 namespace skidway::coordinator {
 class Groups;
-}
+class Transactions;
+}  // namespace skidway::coordinator
 
 namespace skidway::broker {
 
@@ -25,6 +26,8 @@ using protocol::ErrorCode;
 
 class Broker;
 class ControllerLink;
+class TransactionGate;
+class TransactionLink;
 
 // What all loops share. It does not change once they serve.
 struct BrokerNode {
@@ -52,6 +55,8 @@ class Broker {
   replication::ReplicaSet& replicas() { return replicas_; }
   replication::FetchSessions& fetch_sessions() { return *fetch_sessions_; }
   coordinator::Groups& groups() { return *groups_; }
+  coordinator::Transactions& transactions() { return *transactions_; }
+  TransactionGate& transaction_gate() { return *transaction_gate_; }
   protocol::BatchValidator& validator() { return validator_; }
 
   std::span<Broker* const> all() const { return node_.brokers; }
@@ -77,6 +82,9 @@ class Broker {
   protocol::BatchValidator validator_;
   std::unique_ptr<replication::FetchSessions> fetch_sessions_;
   std::unique_ptr<coordinator::Groups> groups_;
+  std::unique_ptr<TransactionLink> transaction_link_;
+  std::unique_ptr<coordinator::Transactions> transactions_;
+  std::unique_ptr<TransactionGate> transaction_gate_;
   std::unique_ptr<replication::Housekeeper> housekeeper_;
 };
 

@@ -32,22 +32,41 @@ struct Exchange {
   rpc::Request raw;
 };
 
-// A response whose parts come from several loops. Call `expect` before asking for each part, `arrived` after
-// filling each in, and `arrived` once more when all have been asked for.
+// Counts the parts of a response that come from several loops. Call `expect` before asking for each part,
+// `arrived` after filling each in, and `arrived` once more when all have been asked for.
+class Parts {
+ public:
+  void expect() { ++awaited_; }
+  // True when the response is complete.
+  bool complete_with_this() { return --awaited_ == 0; }
+
+ private:
+  size_t awaited_ = 1;
+};
+
 template <class Request>
-struct Gathering {
+struct Gathering : Parts {
   explicit Gathering(Exchange<Request> begun) : exchange(std::move(begun)) {}
 
-  void expect() { ++awaited; }
-  // True when the response is complete.
-  bool complete_with_this() { return --awaited == 0; }
   void arrived() {
     if (complete_with_this()) exchange.reply(response);
   }
 
   Exchange<Request> exchange;
   typename Request::Response response;
-  size_t awaited = 1;
+};
+
+// The same where the response goes to a callback.
+template <class Response>
+struct Collection : Parts {
+  explicit Collection(runtime::Callback<Response> receiver) : done(std::move(receiver)) {}
+
+  void arrived() {
+    if (complete_with_this()) done(std::move(response));
+  }
+
+  runtime::Callback<Response> done;
+  Response response;
 };
 
 }  // namespace skidway::broker

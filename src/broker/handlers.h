@@ -6,6 +6,8 @@
 #include "broker/exchange.h"
 
 namespace skidway::protocol {
+struct AddOffsetsToTxnRequest;
+struct AddPartitionsToTxnRequest;
 struct AlterConfigsRequest;
 struct AlterReplicaLogDirsRequest;
 struct ApiVersionsRequest;
@@ -17,7 +19,10 @@ struct DescribeClusterRequest;
 struct DescribeConfigsRequest;
 struct DescribeGroupsRequest;
 struct DescribeLogDirsRequest;
+struct DescribeProducersRequest;
 struct DescribeTopicPartitionsRequest;
+struct DescribeTransactionsRequest;
+struct EndTxnRequest;
 struct FetchRequest;
 struct FindCoordinatorRequest;
 struct HeartbeatRequest;
@@ -28,6 +33,7 @@ struct LeaveGroupRequest;
 struct ListConfigResourcesRequest;
 struct ListGroupsRequest;
 struct ListOffsetsRequest;
+struct ListTransactionsRequest;
 struct MetadataRequest;
 struct OffsetCommitRequest;
 struct OffsetDeleteRequest;
@@ -35,10 +41,14 @@ struct OffsetFetchRequest;
 struct OffsetForLeaderEpochRequest;
 struct ProduceRequest;
 struct SyncGroupRequest;
+struct TxnOffsetCommitRequest;
+struct WriteTxnMarkersRequest;
 }  // namespace skidway::protocol
 
 namespace skidway::broker {
 
+void handle(Broker& broker, Exchange<protocol::AddOffsetsToTxnRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::AddPartitionsToTxnRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::AlterConfigsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::AlterReplicaLogDirsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ApiVersionsRequest> exchange);
@@ -50,7 +60,10 @@ void handle(Broker& broker, Exchange<protocol::DescribeClusterRequest> exchange)
 void handle(Broker& broker, Exchange<protocol::DescribeConfigsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeGroupsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeLogDirsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DescribeProducersRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeTopicPartitionsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DescribeTransactionsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::EndTxnRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::FetchRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::FindCoordinatorRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::HeartbeatRequest> exchange);
@@ -61,6 +74,7 @@ void handle(Broker& broker, Exchange<protocol::LeaveGroupRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ListConfigResourcesRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ListGroupsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ListOffsetsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::ListTransactionsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::MetadataRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::OffsetCommitRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::OffsetDeleteRequest> exchange);
@@ -68,5 +82,7 @@ void handle(Broker& broker, Exchange<protocol::OffsetFetchRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::OffsetForLeaderEpochRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::ProduceRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::SyncGroupRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::TxnOffsetCommitRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::WriteTxnMarkersRequest> exchange);
 
 }  // namespace skidway::broker

@@ -150,7 +150,7 @@ class Verification {
     if (file.kind == Kind::segment) return check_segment(file, end);
     if (file.kind == Kind::metadata_snapshot) return check_metadata_snapshot(file);
     if (file.kind != Kind::producer_snapshot) return {};
-    if (log::ProducerState::decode(SKIDWAY_TRY(disk_.read_file(file.path)).span())) return {};
+    if (log::ProducerState::decode(SKIDWAY_TRY(disk_.read_file(file.path)).span(), Offset())) return {};
     return report(
         {file.path, 0, "it does not match its checksum. A start passes over it, and reads the batches"});
   }

@@ -113,6 +113,8 @@ class Reading {
     }
     if (!given("default.replication.factor")) settings_.default_replication_factor.reset();
     if (!given("offsets.topic.replication.factor")) settings_.offsets_topic_replication_factor.reset();
+    if (!given("transaction.state.log.replication.factor"))
+      settings_.transaction_topic_replication_factor.reset();
     settings_.serves_consumer_protocol = value("group.coordinator.rebalance.protocols").contains("consumer");
     // Each is a short name, or the name of Kafka's class.
     for (const std::string& assignor : split_list(value("group.consumer.assignors")))

@@ -101,6 +101,7 @@ struct Settings {
   Millis log_dir_failure_timeout{};
   int64_t log_dir_reserve_bytes = 0;  // -1: chosen from the size of the disk.
   Millis producer_id_expiration{};
+  Millis producer_id_expiration_check_interval{};
   Millis log_retention_check_interval{};
   Millis log_initial_task_delay{};
   bool log_cleaner_enable = false;
@@ -136,6 +137,17 @@ struct Settings {
   int32_t replica_fetch_response_max_bytes = 0;
   Millis replica_socket_timeout{};
   Millis replica_high_watermark_checkpoint_interval{};
+
+  Millis transaction_max_timeout{};
+  Millis transactional_id_expiration{};
+  Millis transactional_id_expiration_check_interval{};
+  bool transaction_partition_verification_enable = false;
+  Millis transaction_completion_wait{};
+  int32_t transaction_topic_num_partitions = 0;
+  // Absent unless given, as for the offsets.
+  std::optional<int16_t> transaction_topic_replication_factor;
+  int32_t transaction_topic_min_isr = 0;
+  int32_t transaction_topic_segment_bytes = 0;
 
   int32_t offsets_topic_num_partitions = 0;
   // Absent unless given, which means 3 or the number of brokers.

@@ -111,7 +111,7 @@ bool names_assignors(const Value& value) {
 // Why a family of settings does nothing.
 constexpr std::string_view removal = "Readers keep a removed file open, so its space is freed at once.";
 constexpr std::string_view share_groups = "Share groups and streams groups are not served.";
-constexpr std::string_view transactions = "Transactions are not served.";
+constexpr std::string_view two_phases = "Two-phase commit is not served.";
 constexpr std::string_view quotas = "There are no quotas, throttles or limits on connections.";
 constexpr std::string_view snapshots = "The metadata log is trimmed at each snapshot.";
 constexpr std::string_view operations = "There is no joining of voters, cordon, or timed unclean election.";
@@ -219,6 +219,8 @@ constexpr Setting rows[] = {
       .into<&TopicSettings::index_interval_bytes>().says("Bytes of records between two index entries."),
   applied("producer.id.expiration.ms", int32, "86400000").range(1)
       .into<&Settings::producer_id_expiration>().says("How long a partition remembers a silent producer."),
+  applied("producer.id.expiration.check.interval.ms", int32, "600000").range(1).unlisted()
+      .into<&Settings::producer_id_expiration_check_interval>().says("How often it looks for those."),
 
   // What a log keeps
   applied("log.roll.ms", int64, unset).range(1).topic("segment.ms").changeable()
@@ -366,6 +368,30 @@ constexpr Setting rows[] = {
       .into<&TopicSettings::unclean_leader_election_enable>()
       .says("A replica that may lack acknowledged records can become leader."),
 
+  // Transactions
+  applied("transaction.max.timeout.ms", int32, "900000").range(1).into<&Settings::transaction_max_timeout>()
+      .says("The longest transaction.timeout.ms that a producer may ask for."),
+  applied("transactional.id.expiration.ms", int32, "604800000").range(1)
+      .into<&Settings::transactional_id_expiration>().says("How long an unused transactional id is remembered."),
+  applied("transaction.remove.expired.transaction.cleanup.interval.ms", int32, "3600000").range(1)
+      .into<&Settings::transactional_id_expiration_check_interval>().says("How often those are looked for."),
+  applied("transaction.partition.verification.enable", boolean, "true").changeable()
+      .into<&Settings::transaction_partition_verification_enable>()
+      .says("A leader takes a transaction's first records only if its coordinator knows of the partition."),
+  applied("add.partitions.to.txn.retry.backoff.max.ms", int32, "100").range(0)
+      .into<&Settings::transaction_completion_wait>()
+      .says("How long a request waits for the markers of its producer's last transaction."),
+  applied("transaction.state.log.num.partitions", int32, "50").range(1)
+      .into<&Settings::transaction_topic_num_partitions>()
+      .says("Partitions of __transaction_state when it is created."),
+  applied("transaction.state.log.replication.factor", int16, "3").range(1)
+      .into<&Settings::transaction_topic_replication_factor>()
+      .says("Its replicas. Unless given, no more than there are brokers."),
+  applied("transaction.state.log.min.isr", int32, "2").range(1).into<&Settings::transaction_topic_min_isr>()
+      .says("Its min.insync.replicas."),
+  applied("transaction.state.log.segment.bytes", int32, "104857600").range(1)
+      .into<&Settings::transaction_topic_segment_bytes>().says("Its segment size."),
+
   // Groups
   applied("offsets.topic.num.partitions", int32, "50").range(1)
       .into<&Settings::offsets_topic_num_partitions>()
@@ -481,22 +507,7 @@ constexpr Setting rows[] = {
   pending("share.fetch.purgatory.purge.interval.requests", int32, "1000").says(share_groups),
   pending("", boolean, "false").topic("errors.deadletterqueue.group.enable").says(share_groups),
 
-  pending("add.partitions.to.txn.retry.backoff.max.ms", int32, "100").range(0).says(transactions),
-  pending("add.partitions.to.txn.retry.backoff.ms", int32, "20").range(1).says(transactions),
-  pending("transaction.abort.timed.out.transaction.cleanup.interval.ms", int32, "10000").range(1)
-      .says(transactions),
-  pending("transaction.max.timeout.ms", int32, "900000").range(1).says(transactions),
-  pending("transaction.partition.verification.enable", boolean, "true").changeable().says(transactions),
-  pending("transaction.remove.expired.transaction.cleanup.interval.ms", int32, "3600000").range(1)
-      .says(transactions),
-  pending("transaction.state.log.load.buffer.size", int32, "5242880").range(1).says(transactions),
-  pending("transaction.state.log.min.isr", int32, "2").range(1).says(transactions),
-  pending("transaction.state.log.num.partitions", int32, "50").range(1).says(transactions),
-  pending("transaction.state.log.replication.factor", int16, "3").range(1).says(transactions),
-  pending("transaction.state.log.segment.bytes", int32, "104857600").range(1).says(transactions),
-  pending("transaction.two.phase.commit.enable", boolean, "false").says(transactions),
-  pending("transactional.id.expiration.ms", int32, "604800000").range(1).says(transactions),
-
+  pending("transaction.two.phase.commit.enable", boolean, "false").says(two_phases),
   pending("alter.log.dirs.replication.quota.window.num", int32, "11").range(1).says(quotas),
   pending("alter.log.dirs.replication.quota.window.size.seconds", int32, "1").range(1).says(quotas),
   pending("controller.quota.window.num", int32, "11").range(1).says(quotas),
@@ -630,8 +641,10 @@ constexpr Setting rows[] = {
   meaningless("metadata.max.idle.interval.ms", int32, "500").range(0).says(internals),
   meaningless("offsets.load.buffer.size", int32, "5242880").range(1)
       .into<&Settings::offsets_load_buffer_size>().says(internals),
-  meaningless("producer.id.expiration.check.interval.ms", int32, "600000").range(1).unlisted()
+  meaningless("add.partitions.to.txn.retry.backoff.ms", int32, "20").range(1).says(internals),
+  meaningless("transaction.abort.timed.out.transaction.cleanup.interval.ms", int32, "10000").range(1)
       .says(internals),
+  meaningless("transaction.state.log.load.buffer.size", int32, "5242880").range(1).says(internals),
   meaningless("producer.purgatory.purge.interval.requests", int32, "1000").says(internals),
   meaningless("queued.max.request.bytes", int64, "-1").says(internals),
   meaningless("queued.max.requests", int32, "500").range(1).says(internals),

@@ -119,6 +119,7 @@ Verdict<std::vector<Replicas>> place(const Placement& placement, size_t first_sl
 // Nothing if neither the request nor the settings say.
 std::optional<int16_t> given_replica_count(const config::Settings& settings, const NewTopic& topic) {
   if (topic.replication_factor != unspecified) return topic.replication_factor;
+  if (topic.name == metadata::transactions_topic) return settings.transaction_topic_replication_factor;
   return topic.name == metadata::offsets_topic ? settings.offsets_topic_replication_factor
                                                : settings.default_replication_factor;
 }

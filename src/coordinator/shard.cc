@@ -63,7 +63,6 @@ void Shard::drop_machine(ErrorCode error) {
   lifetime_.renew();
   retry_.cancel();
   awaits_high_watermark_ = false;
-  open_transactions_.clear();
   gathering_.reset();
   batches_committed_ = batches_begun_;
   for (Waiter& waiter : std::exchange(waiters_, {})) waiter.done(error);
@@ -83,7 +82,6 @@ void Shard::start_loading() {
 void Shard::load_more() {
   if (partition_->check_leader(LeaderEpoch()) != ErrorCode::none) return unload();
   if (next_to_load_ >= load_until_) {
-    open_transactions_.clear();
     status_ = ErrorCode::none;
     return machine_->on_loaded();
   }
@@ -131,18 +129,16 @@ Result<> Shard::replay(const Bytes& batches) {
 Result<> Shard::replay(const protocol::BatchView& batch, const protocol::Record& record,
                        const Bytes& source) {
   if (batch.is_control()) {
-    const auto ended = open_transactions_.extract(batch.producer_id());
-    if (!ended || protocol::control_type(record) != protocol::ControlType::commit) return {};
-    for (const StateRecord& held : ended.mapped()) SKIDWAY_TRY(machine_->replay(held));
+    machine_->end_transaction(batch.producer_id(),
+                              protocol::control_type(record) == protocol::ControlType::commit);
     return {};
   }
   if (!record.key) return {};
-  const bool copy = batch.compression() != protocol::Compression::none || batch.is_transactional();
+  const bool copy = batch.compression() != protocol::Compression::none;
   StateRecord state{.key = share(source, *record.key, copy)};
   if (record.value) state.value = share(source, *record.value, copy);
-  if (!batch.is_transactional()) return machine_->replay(state);
-  open_transactions_[batch.producer_id()].push_back(std::move(state));
-  return {};
+  if (batch.is_transactional()) state.transaction = batch.producer_id();
+  return machine_->replay(state);
 }
 
 size_t Shard::largest_write() const {
@@ -168,7 +164,7 @@ void Shard::write_or_reload(std::span<const StateRecord> records) {
     // The machine is in the middle of its work, so it stays until the turn ends, but nothing gets out.
     status_ = ErrorCode::coordinator_not_available;
     gathering_.reset();
-    loop_.defer(lifetime_.guard([this, batch = ++batches_begun_, error] { on_appended(batch, error); }));
+    defer_outcome(++batches_begun_, error);
   }
 }
 
@@ -183,22 +179,73 @@ ErrorCode Shard::write(std::span<const StateRecord> records) {
     ++batches_begun_;
     loop_.defer(lifetime_.guard([this] { flush(); }));
   }
-  for (const StateRecord& record : records) {
-    gathering_->add(loop_.wall_time_ms(), record.key.span(),
-                    record.value ? std::optional(record.value->span()) : std::nullopt);
-  }
+  add(*gathering_, records);
   return ErrorCode::none;
+}
+
+ErrorCode Shard::write(std::span<const StateRecord> records, Producer producer) {
+  if (const ErrorCode error = writable(); error != ErrorCode::none) return error;
+  if (!fits(records)) return ErrorCode::message_too_large;
+  protocol::BatchBuilder batch({.producer_id = producer.id,
+                                .producer_epoch = producer.epoch,
+                                .base_sequence = 0,
+                                .transactional = true});
+  add(batch, records);
+  const ErrorCode error = append_alone(batch.finish(), {.coordinator = true});
+  return error == ErrorCode::none || error == ErrorCode::invalid_producer_epoch ? error
+                                                                                : coordinator_error(error);
+}
+
+void Shard::write_marker(Producer producer, log::Marker marker, const log::Origin& origin,
+                         runtime::Callback<ErrorCode> done) {
+  if (writable() != ErrorCode::none) return done(ErrorCode::not_leader_or_follower);
+  const ErrorCode refusal =
+      append_alone(log::marker_batch(producer.id, producer.epoch, marker, loop_.wall_time_ms()), origin);
+  if (refusal != ErrorCode::none) return done(refusal);
+  after_commit([this, producer, marker, done = std::move(done)](ErrorCode error) mutable {
+    if (error != ErrorCode::none) return done(ErrorCode::not_leader_or_follower);
+    machine_->end_transaction(producer.id, marker.commit);
+    done(ErrorCode::none);
+  });
+}
+
+void Shard::add(protocol::BatchBuilder& batch, std::span<const StateRecord> records) const {
+  for (const StateRecord& record : records) {
+    batch.add(loop_.wall_time_ms(), record.key.span(),
+              record.value ? std::optional(record.value->span()) : std::nullopt);
+  }
 }
 
 void Shard::flush() {
   if (!gathering_) return;
   Bytes batch = gathering_->finish();
   gathering_.reset();
-  // The partition may answer in the middle of the machine's work, so its answer waits for the turn's end.
-  auto done = [this, number = batches_begun_](const replication::AppendOutcome& outcome) {
-    loop_.defer(lifetime_.guard([this, number, error = outcome.error] { on_appended(number, error); }));
+  if (const ErrorCode refusal = append(std::move(batch), batches_begun_); refusal != ErrorCode::none)
+    defer_outcome(batches_begun_, refusal);
+}
+
+// The machine has not acted on it, so a refusal costs no reload.
+ErrorCode Shard::append_alone(Bytes batch, const log::Origin& origin) {
+  flush();
+  const ErrorCode refusal = append(std::move(batch), batches_begun_ + 1, origin);
+  if (refusal == ErrorCode::none) ++batches_begun_;
+  return refusal;
+}
+
+// Gives an error if the batch is refused outright. Otherwise `on_appended` follows.
+ErrorCode Shard::append(Bytes batch, uint64_t number, const log::Origin& origin) {
+  auto done = [this, number](const replication::AppendOutcome& outcome) {
+    if (outcome.first_offset.known()) return defer_outcome(number, outcome.error);
+    refusal_ = outcome.error;
   };
-  partition_->append(std::move(batch), replication::Acks::all, commit_timeout_, lifetime_.guard(done));
+  partition_->append(std::move(batch), replication::Acks::all, commit_timeout_, lifetime_.guard(done),
+                     origin);
+  return std::exchange(refusal_, ErrorCode::none);
+}
+
+// The partition may answer in the middle of the machine's work, so its answer waits for the turn's end.
+void Shard::defer_outcome(uint64_t batch, ErrorCode error) {
+  loop_.defer(lifetime_.guard([this, batch, error] { on_appended(batch, error); }));
 }
 
 void Shard::on_appended(uint64_t batch, ErrorCode error) {

@@ -7,7 +7,6 @@
 
 #include <deque>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -20,9 +19,18 @@ namespace skidway::coordinator {
 
 using protocol::ErrorCode;
 
+struct Producer {
+  bool operator==(const Producer&) const = default;
+
+  ProducerId id;
+  int16_t epoch = -1;
+};
+
 struct StateRecord {
   Bytes key;
   std::optional<Bytes> value;  // None deletes the key.
+  // In replay: known if it counts only once this producer's transaction commits.
+  ProducerId transaction;
 };
 
 class StateMachine {
@@ -31,6 +39,8 @@ class StateMachine {
 
   // Copy what is to be kept: a record is a slice of much else.
   virtual Result<> replay(const StateRecord& record) = 0;
+  // In replay, and whenever a marker has committed.
+  virtual void end_transaction(ProducerId /*producer*/, bool /*commit*/) {}
   virtual void on_loaded() = 0;
   // Just before it is destroyed, to answer whoever still waits.
   virtual void on_unloaded() = 0;
@@ -45,6 +55,8 @@ class Shard final : replication::PartitionWatcher {
   ~Shard() override;
 
   runtime::Loop& loop() const { return loop_; }
+  LeaderEpoch epoch() const { return partition_->leader_epoch(); }
+  Offset end_offset() const { return partition_->stopped() ? Offset() : partition_->log().end_offset(); }
   // Or why there is none now.
   Result<StateMachine*, ErrorCode> machine() const;
   // Answers all that waits with NOT_COORDINATOR.
@@ -57,6 +69,11 @@ class Shard final : replication::PartitionWatcher {
   ErrorCode writable() const;
   // The records commit together or not at all. After an error nothing was written, and the machine stays.
   [[nodiscard]] ErrorCode write(std::span<const StateRecord> records);
+  // The same as a part of a transaction, which the partition has admitted in this very turn.
+  [[nodiscard]] ErrorCode write(std::span<const StateRecord> records, Producer producer);
+  // `done` gets what a partition would answer.
+  void write_marker(Producer producer, log::Marker marker, const log::Origin& origin,
+                    runtime::Callback<ErrorCode> done);
   // For records of a change that the machine has already made. They commit in order, and together if they
   // fit in a batch. If one is refused, the machine is loaded again.
   void write_or_reload(std::span<const StateRecord> records);
@@ -80,7 +97,11 @@ class Shard final : replication::PartitionWatcher {
   Result<> replay(const protocol::BatchView& batch, const protocol::Record& record, const Bytes& source);
   void on_change(replication::Change change) override;
 
+  void add(protocol::BatchBuilder& batch, std::span<const StateRecord> records) const;
   void flush();
+  ErrorCode append(Bytes batch, uint64_t number, const log::Origin& origin = {});
+  ErrorCode append_alone(Bytes batch, const log::Origin& origin);
+  void defer_outcome(uint64_t batch, ErrorCode error);
   void on_appended(uint64_t batch, ErrorCode error);
   void drop_machine(ErrorCode error);
 
@@ -94,14 +115,14 @@ class Shard final : replication::PartitionWatcher {
   Offset next_to_load_;
   Offset load_until_;
   bool awaits_high_watermark_ = false;
-  // Records that count only once their transaction's marker says so.
-  std::map<ProducerId, std::vector<StateRecord>> open_transactions_;
+
   runtime::Timer retry_;
 
   std::optional<protocol::BatchBuilder> gathering_;
   uint64_t batches_begun_ = 0;
   uint64_t batches_committed_ = 0;
   std::deque<Waiter> waiters_;
+  ErrorCode refusal_ = ErrorCode::none;
 
   std::unique_ptr<StateMachine> machine_;
   runtime::Lifetime lifetime_;

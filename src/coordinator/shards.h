@@ -27,6 +27,12 @@ class Shards {
     return static_cast<Machine*>(SKIDWAY_TRY(found->second->machine()));
   }
 
+  // Null unless the partition is led here.
+  Shard* shard(int32_t partition) const {
+    const auto found = shards_.find(partition);
+    return found == shards_.end() ? nullptr : found->second.get();
+  }
+
   // Visits the machines that are loaded. Returns why some other is not.
   template <class Visit>
   ErrorCode for_each(Visit visit) const {

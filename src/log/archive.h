@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "log/aborts.h"
 #include "log/segment.h"
 
 namespace skidway::log {
@@ -22,6 +23,13 @@ struct SegmentSummary {
   uint32_t size = 0;
   bool timeless = false;
   bool surveyed = false;
+};
+
+// A new segment, for those from its base up to `end`.
+struct Replacement {
+  SegmentSummary segment;
+  Offset end;
+  std::vector<AbortedTransaction> aborts;
 };
 
 // Loads a segment of an archive. It blocks, and changes no file.

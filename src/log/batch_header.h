@@ -1,4 +1,4 @@
-// What the log needs to know of a batch, all of which is in its first bytes.
+// What the log needs to know of a batch, nearly all of which is in its first bytes.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,14 @@
 #include "base/ids.h"
 
 namespace skidway::log {
+
+// What ends a transaction.
+struct Marker {
+  bool commit = false;
+  LeaderEpoch coordinator_epoch;
+};
+
+Bytes marker_batch(ProducerId producer, int16_t producer_epoch, Marker marker, int64_t timestamp_ms);
 
 struct BatchHeader {
   static constexpr uint32_t encoded_size = 61;
@@ -25,6 +33,10 @@ struct BatchHeader {
   int32_t base_sequence = -1;
   bool transactional = false;
   bool control = false;
+  // Compaction has taken all its records.
+  bool empty = false;
+  // Only if `parse` was given the whole batch.
+  std::optional<Marker> marker;
 };
 
 }  // namespace skidway::log

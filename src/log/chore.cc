@@ -45,8 +45,8 @@ Task<Result<>> Chore::run(Work work) {
   });
 }
 
-Task<Result<>> Chore::install(SegmentSummary replacement, Offset end) {
-  return await([this, replacement, end] { log_->install(replacement, end); });
+Task<Result<>> Chore::install(Replacement replacement) {
+  return await([this, replacement = std::move(replacement)] { log_->install(replacement); });
 }
 
 Task<Result<>> Chore::mark(Marks marks) {

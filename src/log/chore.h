@@ -28,8 +28,8 @@ class Chore {
   Log* log() const { return log_; }
 
   runtime::Task<Result<>> run(Work work);
-  // Puts a finished `SegmentWriter`'s segment in the place of those from its base up to `end`.
-  runtime::Task<Result<>> install(SegmentSummary replacement, Offset end);
+  // Takes what a `SegmentWriter` has finished.
+  runtime::Task<Result<>> install(Replacement replacement);
   // Sets all but the start, and waits until that is on disk.
   runtime::Task<Result<>> mark(Marks marks);
   // After work that has written a segment's indexes anew.

@@ -2,118 +2,22 @@
 
 #include <algorithm>
 
-#include "log/key_map.h"
 #include "log/log.h"
 #include "log/rewrite.h"
+#include "log/sieve.h"
 #include "log/verification.h"
 
 namespace skidway::log {
 namespace {
 
 using protocol::BatchView;
-using protocol::Record;
+
 using runtime::Task;
-
-// Decides what stays of each batch.
-class Sieve {
- public:
-  Sieve(const Log& log, const CompactionOptions& options, runtime::Loop& loop)
-      : settings_(options.settings),
-        now_ms_(loop.wall_time_ms()),
-        settled_(std::min(options.settled, log.marks().compacted)),
-        first_dirty_(std::max(log.marks().compacted, log.start_offset())),
-        end_(std::max(options.end, first_dirty_)),
-        producers_(log.last_offsets_of_producers()),
-        epoch_changes_(log.epoch_changes()),
-        keys_(first_dirty_, options.key_map_bytes, options.key_map_load_factor, loop.random().next()) {}
-
-  Offset first_dirty() const { return first_dirty_; }
-  // It comes down if the keys do not all fit.
-  Offset end() const { return end_; }
-  Marks marks() const {
-    return {.compacted = end_, .tombstones_due_ms = due_ms_, .tombstones_end = tombstones_end_};
-  }
-  // A replica that copies the log learns of producers and epochs only from its batches.
-  bool needs_header(const BatchView& batch) const {
-    return (batch.producer_id().known() && std::ranges::binary_search(producers_, batch.last_offset())) ||
-           std::ranges::binary_search(epoch_changes_, batch.base_offset());
-  }
-
-  Result<> map(const BatchView& batch) {
-    if (batch.last_offset() < first_dirty_ || batch.base_offset() >= end_) return {};
-    return for_each_record(batch, [this](const Record& record) {
-      if (record.offset < first_dirty_ || record.offset >= end_ || !record.key) return;
-      if (!keys_.put(*record.key, record.offset)) end_ = record.offset;
-    });
-  }
-
-  // Whether the batch has to change. `rebuilt` then gives what becomes of it.
-  Result<bool> sift(const BatchView& batch) {
-    kept_.clear();
-    horizon_ms_.reset();
-    if (batch.has_delete_horizon()) horizon_ms_ = batch.base_timestamp_ms();
-    const bool expired = horizon_ms_ && now_ms_ >= *horizon_ms_;
-    SKIDWAY_TRY(for_each_record(batch, [&](const Record& record) {
-      if (record.offset >= end_) return kept_.push_back(record);
-      if (!record.key || keys_.latest(*record.key) > record.offset) return;
-      if (!record.value) {
-        if (expired && record.offset < settled_) return;
-        if (!horizon_ms_)
-          horizon_ms_ = now_ms_ + std::min(settings_.delete_retention_ms, INT64_MAX - now_ms_);
-        due_ms_ = std::max(due_ms_, *horizon_ms_);
-        tombstones_end_ = record.offset + 1;
-      }
-      kept_.push_back(record);
-    }));
-    return std::ssize(kept_) != batch.record_count() || horizon_ms_.has_value() != batch.has_delete_horizon();
-  }
-  bool kept_none() const { return kept_.empty(); }
-
-  Bytes rebuilt(const BatchView& batch) {
-    Bytes plain = protocol::with_records(batch, kept_, kept_.empty() ? std::nullopt : horizon_ms_);
-    const protocol::Compression codec = batch.compression();
-    if (kept_.empty() || codec == protocol::Compression::none) return plain;
-    const BatchView view(plain.span());
-    return protocol::recompress(view, view.body(), codec, compressor_, settings_.compression_level(codec));
-  }
-
- private:
-  template <class Visit>
-  Result<> for_each_record(const BatchView& batch, Visit visit) {
-    if (batch.is_transactional() || batch.is_control()) {
-      return fail(Failure::unsupported,
-                  "the batch at offset {} belongs to a transaction, which skidway cannot judge",
-                  batch.base_offset());
-    }
-    if (batch.record_count() == 0) return {};
-    auto records = SKIDWAY_TRY(protocol::RecordReader::open(batch, decompressor_));
-    for (Record record; records.next(record);) visit(record);
-    if (!records.malformed()) return {};
-    return fail(Failure::corrupt, "the batch at offset {} holds a malformed record", batch.base_offset());
-  }
-
-  config::TopicSettings settings_;
-  int64_t now_ms_;
-  Offset settled_, first_dirty_, end_;
-  std::vector<Offset> producers_, epoch_changes_;
-  KeyMap keys_;
-  protocol::Decompressor decompressor_;
-  protocol::Compressor compressor_;
-  std::vector<Record> kept_;
-  std::optional<int64_t> horizon_ms_;
-  int64_t due_ms_ = -1;
-  Offset tombstones_end_{0};
-};
 
 // One pass, as a series of pieces for the pool.
 class Pass {
  public:
-  struct Replacement {
-    SegmentSummary segment;
-    Offset end;
-  };
-
-  Pass(const Log& log, const CompactionOptions& options, runtime::Loop& loop)
+  Pass(Log& log, const CompactionOptions& options, runtime::Loop& loop)
       : disk_(loop.disk()),
         folder_(log.folder()),
         segment_bytes_(options.settings.segment_bytes),
@@ -185,6 +89,7 @@ class Pass {
 
   void begin_group() {
     next_ = first_;
+    sieve_.note_place();
     if (!within(first_)) return;
     uint64_t size = segments_[first_].size;
     for (last_ = first_; within(last_ + 1); ++last_) {
@@ -198,7 +103,8 @@ class Pass {
   void begin_writing() {
     next_ = first_;
     reading_.reset();
-    writer_.emplace(disk_, folder_, segments_[first_].base_offset, index_interval_bytes_);
+    sieve_.return_to_place();
+    writer_.emplace(disk_, folder_, segments_[first_].base_offset, index_interval_bytes_, sieve_.aborts());
   }
 
   Result<> rewrite() {
@@ -217,6 +123,8 @@ class Pass {
     const bool changes = SKIDWAY_TRY(sieve_.sift(batch));
     if (sieve_.kept_none() && !sieve_.needs_header(batch)) {
       std::ranges::copy(batch.bytes().first(last_dropped_.size()), last_dropped_.begin());
+      // It may have to end the segment, and must then not seem to begin a transaction.
+      if (batch.is_transactional()) protocol::disown(last_dropped_.data());
     } else {
       writer_->add(changes ? sieve_.rebuilt(batch).span() : batch.bytes());
     }
@@ -230,7 +138,7 @@ class Pass {
       if (writer_->end_offset() < end_read_)
         writer_->add(protocol::with_records(BatchView(last_dropped_), {}, std::nullopt).span());
       const std::string last = offset_file(folder_, segments_[last_].base_offset, ".log");
-      ready = {SKIDWAY_TRY(writer_->finish(SKIDWAY_TRY(disk_.status(last)).modified_ms)), end_of(last_)};
+      ready = SKIDWAY_TRY(writer_->finish(end_of(last_), SKIDWAY_TRY(disk_.status(last)).modified_ms));
       writer_.reset();
     }
     report.bytes_after += ready ? ready->segment.size : segments_[first_].size;
@@ -262,8 +170,8 @@ Task<Result<>> run_pass(Chore* chore, std::shared_ptr<Pass> pass, double bytes_p
     Chore::Work step = [pass] { return pass->step(); };
     Result<> outcome = co_await chore->run(std::move(step));
     if (outcome && pass->ready) {
-      const Pass::Replacement ready = *std::exchange(pass->ready, std::nullopt);
-      outcome = co_await chore->install(ready.segment, ready.end);
+      const Replacement ready = *std::exchange(pass->ready, std::nullopt);
+      outcome = co_await chore->install(ready);
     }
     if (!outcome) co_return outcome;
     co_await pace.rest_after(pass->bytes_read);

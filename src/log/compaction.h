@@ -1,5 +1,6 @@
-// Compaction: removes each record that a later one with the same key supersedes, and the tombstones that have
-// done their work. Offsets, timestamps, producers and codecs stay as they were.
+// Compaction: removes each record that a later one with the same key supersedes, the records of aborted
+// transactions, and the tombstones and markers that have done their work. Offsets, timestamps, producers and
+// codecs stay as they were.
 //
 // A pass first maps the keys from where the last one ended, as far as memory allows. Then it rewrites the
 // segments up to there, oldest first, and joins those that fit into one. A batch whose records all go leaves
@@ -17,9 +18,9 @@ namespace skidway::log {
 
 struct CompactionOptions {
   config::TopicSettings settings;
-  // That of the chore.
+  // That of the chore, which is not above the last stable offset.
   Offset end;
-  // Every replica has compacted this far, so the tombstones below it cancel nothing any more.
+  // Every replica has compacted this far, so the tombstones and markers below it cancel nothing any more.
   Offset settled;
   size_t key_map_bytes = 0;
   double key_map_load_factor = 0.9;

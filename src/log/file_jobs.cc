@@ -1,5 +1,7 @@
 #include "log/file_jobs.h"
 
+#include <algorithm>
+
 #include "log/folder.h"
 #include "log/rewrite.h"
 
@@ -34,6 +36,8 @@ Result<bool> SyncPlan::run(runtime::Disk& disk, const std::string& folder) const
 }
 
 Result<> SyncPlan::write_state(runtime::Disk& disk, const std::string& folder) const {
+  for (const TxnIndexWrite& write : txn_indexes) SKIDWAY_TRY(write.run(disk));
+  if (std::ranges::count(txn_indexes, 0, &TxnIndexWrite::kept) > 0) SKIDWAY_TRY(disk.sync_directory(folder));
   if (epochs) SKIDWAY_TRY(disk.replace_file(epochs_file(folder), as_bytes(*epochs)));
   if (snapshot_offset.known()) SKIDWAY_TRY(write_snapshot(disk, folder, snapshot_offset, snapshot.span()));
   if (snapshot_to_sync.known()) {
@@ -63,6 +67,7 @@ Result<> Cut::run(runtime::Disk& disk, const std::string& folder) const {
   if (!segment.known()) return lower_marks(disk, folder, Offset(0));
   SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".index"), nullptr, offset_index_bytes));
   SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".timeindex"), nullptr, time_index_bytes));
+  SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, txn_index_extension), nullptr, txn_index_bytes));
 
   SKIDWAY_TRY(shorten(disk, offset_file(folder, segment, ".log"), file, position));
   return lower_marks(disk, folder, end_offset);

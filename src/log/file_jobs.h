@@ -23,6 +23,7 @@ struct SyncPlan {
   std::vector<std::string> closed_files;
   bool new_files = false;
   bool new_folder = false;
+  std::vector<TxnIndexWrite> txn_indexes;
   std::optional<std::string> epochs;
   Offset snapshot_offset;
   Bytes snapshot;
@@ -42,6 +43,7 @@ struct Cut {
   Offset end_offset;
   uint64_t offset_index_bytes = 0;
   uint64_t time_index_bytes = 0;
+  uint64_t txn_index_bytes = UINT64_MAX;
   bool abandons_rewrites = false;
   // Set if slices of the segment may be on their way to a socket.
   std::shared_ptr<runtime::File> file;

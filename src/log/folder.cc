@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t offset_digits = 20;
 constexpr std::string_view topic_id_prefix = "version: 0\ntopic_id: ";
-constexpr std::array<std::string_view, 3> index_extensions = {".index", ".timeindex", ".txnindex"};
+constexpr std::array<std::string_view, 3> index_extensions = {".index", ".timeindex", txn_index_extension};
 
 }  // namespace
 
@@ -56,6 +56,7 @@ Result<FolderListing> FolderListing::of(runtime::Disk& disk, const std::string& 
       listing.snapshots.emplace_back(*number);
     } else if (std::ranges::count(index_extensions, extension) != 0) {
       indexes.emplace_back(Offset(*number), entry.name);
+      if (extension == txn_index_extension) listing.txn_indexes.emplace_back(*number);
     } else if (extension.ends_with(".deleted")) {
       listing.leftovers.push_back(folder + "/" + entry.name);
     } else if (extension.ends_with(swap_suffix) || extension.ends_with(cleaned_suffix)) {
@@ -158,7 +159,7 @@ Result<Snapshot> Snapshot::latest(runtime::Disk& disk, const std::string& folder
   for (auto offset = offsets.rbegin(); offset != offsets.rend(); ++offset) {
     if (*offset > end) continue;
     const Bytes contents = SKIDWAY_TRY(disk.read_file(offset_file(folder, *offset, ".snapshot")));
-    if (auto producers = ProducerState::decode(contents.span()))
+    if (auto producers = ProducerState::decode(contents.span(), *offset))
       return Snapshot{*offset, std::move(*producers)};
   }
   return Snapshot();

@@ -20,6 +20,7 @@ namespace skidway::log {
 
 constexpr std::string_view cleaned_suffix = ".cleaned";
 constexpr std::string_view swap_suffix = ".swap";
+constexpr std::string_view txn_index_extension = ".txnindex";
 
 std::string folder_of(const std::string& directory, const TopicPartition& partition);
 std::optional<TopicPartition> partition_named(const std::string& name);
@@ -34,6 +35,7 @@ struct FolderListing {
   // In rising order.
   std::vector<Offset> segments;
   std::vector<Offset> snapshots;
+  std::vector<Offset> txn_indexes;
   // Segments with a file that has one of the suffixes of a rewrite.
   std::vector<Offset> cleaned, swaps;
   // Paths of indexes without a segment, and of what an interrupted deletion left.

@@ -127,19 +127,69 @@ class FolderRecovery {
     log_.epochs.truncate_from(epochs_from);
 
     Snapshot snapshot = SKIDWAY_TRY(Snapshot::latest(disk_, log_.folder, end()));
+    SKIDWAY_TRY(recover_aborts(snapshot.offset));
     SKIDWAY_TRY(for_each_batch(disk_, log_.folder, log_.archived, log_.segments,
                                std::min(epochs_from, snapshot.offset), [&](const BatchHeader& batch) {
                                  if (batch.base_offset >= epochs_from)
                                    log_.epochs.assign(batch.epoch, batch.base_offset);
-                                 if (batch.base_offset >= snapshot.offset) snapshot.producers.apply(batch);
+                                 if (batch.base_offset >= snapshot.offset) replay(snapshot.producers, batch);
                                }));
     log_.producers = std::move(snapshot.producers);
+    SKIDWAY_TRY(store_aborts());
     if (std::exchange(log_.epochs.changed, false)) {
       SKIDWAY_TRY(disk_.replace_file(epochs_path, as_bytes(log_.epochs.to_string())));
     }
     if (snapshot.offset != end())
       SKIDWAY_TRY(write_snapshot(disk_, log_.folder, end(), log_.producers.encode().span()));
     return sort_out_snapshots();
+  }
+
+  void replay(ProducerState& producers, const BatchHeader& batch) {
+    if (const auto aborted = producers.apply(batch)) log_.aborts.add(*aborted);
+  }
+
+  // Of all segments, and then the end.
+  std::vector<Offset> bounds() const {
+    std::vector<Offset> all = log_.archived;
+    for (const Segment& segment : log_.segments) all.push_back(segment.base_offset());
+    all.push_back(end());
+    return all;
+  }
+
+  // Those below `until`: from the indexes as far as they can be trusted, and from there on from the batches.
+  Result<> recover_aborts(Offset until) {
+    Offset trusted = evidence_.stopped_cleanly ? end() : synced_;
+    bool sound = true;
+    const std::vector<Offset> all = bounds();
+    for (size_t i = 0; i + 1 < all.size(); ++i) {
+      if (!std::ranges::binary_search(listing_.txn_indexes, all[i])) continue;
+      const Bytes& contents = txn_indexes_[all[i]] =
+          SKIDWAY_TRY(disk_.read_file(offset_file(log_.folder, all[i], txn_index_extension)));
+      const bool may_be_torn = !evidence_.stopped_cleanly && i >= log_.archived.size();
+      sound = (log_.aborts.add_file(contents.span(), all[i], all[i + 1]) || may_be_torn) && sound;
+    }
+    if (!sound || !stored_marks_.within(end()).agrees_with(log_.aborts)) {
+      logger_.info("Rebuilding the indexes of aborted transactions in {}", log_.folder);
+      trusted = Offset(0);
+    }
+    log_.aborts.erase(trusted);
+    if (trusted >= until) return {};
+    Snapshot earlier = SKIDWAY_TRY(Snapshot::latest(disk_, log_.folder, trusted));
+    return for_each_batch(disk_, log_.folder, log_.archived, log_.segments, earlier.offset,
+                          [&](const BatchHeader& batch) {
+                            if (batch.base_offset < until) replay(earlier.producers, batch);
+                          });
+  }
+
+  Result<> store_aborts() {
+    const std::vector<Offset> all = bounds();
+    for (size_t i = 0; i + 1 < all.size(); ++i) {
+      const Bytes wanted = Aborts::encode(log_.aborts.between(all[i], all[i + 1]));
+      const bool may_be_unsynced = !evidence_.stopped_cleanly && i >= log_.archived.size() && !wanted.empty();
+      if (may_be_unsynced || wanted.text() != txn_indexes_[all[i]].text())
+        SKIDWAY_TRY(disk_.replace_file(offset_file(log_.folder, all[i], txn_index_extension), wanted.span()));
+    }
+    return {};
   }
 
   // The first of the last segment stays, and the latest passes.
@@ -169,6 +219,7 @@ class FolderRecovery {
     log_.marks = own;
     log_.marks.start = std::max(first, newest(own.start, evidence_.start_offset));
     log_.marks.compacted = newest(own.compacted, evidence_.compacted_offset);
+    log_.marks.vouch_for(log_.aborts);
     stored_marks_.start = std::max(first, stored_marks_.start);
     return log_.marks == stored_marks_ ? Result<>() : log_.marks.write(disk_, log_.folder);
   }
@@ -179,6 +230,8 @@ class FolderRecovery {
   Evidence evidence_;
   FolderListing listing_;
   Marks stored_marks_;
+  // As they were found.
+  std::map<Offset, Bytes> txn_indexes_;
   Offset synced_;
 };
 

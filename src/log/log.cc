@@ -21,6 +21,7 @@ Log::Log(runtime::Loop& loop, RecoveredLog recovered, LogOptions options, Direct
       segments_(std::move(recovered.segments)),
       epochs_(std::move(recovered.epochs)),
       producers_(std::move(recovered.producers)),
+      aborts_(std::move(recovered.aborts)),
       marks_(recovered.marks),
       stored_marks_(recovered.marks),
       passing_snapshots_(std::move(recovered.passing_snapshots)),
@@ -56,7 +57,7 @@ uint64_t Log::size_bytes() const {
   return size;
 }
 
-Result<Appended, ErrorCode> Log::append_as_leader(Bytes batch, LeaderEpoch epoch) {
+Result<Appended, ErrorCode> Log::append_as_leader(Bytes batch, LeaderEpoch epoch, const Origin& origin) {
   SKIDWAY_CHECK(!closing_ && !removed_, "nothing is appended to a closed log");
   if (failure_) return std::unexpected(ErrorCode::kafka_storage_error);
   if (epoch < last_epoch()) return std::unexpected(ErrorCode::not_leader_or_follower);
@@ -68,14 +69,14 @@ Result<Appended, ErrorCode> Log::append_as_leader(Bytes batch, LeaderEpoch epoch
   if (!header || header->size != batch.size()) return std::unexpected(ErrorCode::corrupt_message);
 
   if (header->producer_id.known()) {
-    // Only for the moment after a truncation in which the pool rebuilds it. Producers retry this error.
+    // Producers retry this error.
     if (producers_stale_) return std::unexpected(ErrorCode::not_leader_or_follower);
-    const Offset original = SKIDWAY_TRY(producers_.check(*header, end_offset() == Offset(0)));
+    const Offset original = SKIDWAY_TRY(producers_.check(*header, origin, end_offset() == Offset(0)));
     if (original.known())
       return Appended{original, original + (header->last_offset - header->base_offset), true};
   }
   if (is_full_for(*header)) roll_for(*header);
-  add(*header);
+  add(*header, origin);
   segments_.back().queue(std::move(batch));
   schedule();
   return Appended{header->base_offset, header->last_offset};
@@ -161,10 +162,14 @@ void Log::begin_segment(Offset base_offset) {
   segments_.emplace_back(loop_.disk(), folder_, base_offset);
 }
 
-void Log::add(const BatchHeader& header) {
+void Log::add(const BatchHeader& header, const Origin& origin) {
   segments_.back().add(header, options_.index_interval_bytes);
   epochs_.assign(header.epoch, header.base_offset);
-  producers_.apply(header);
+  note_producer(header, origin);
+}
+
+void Log::note_producer(const BatchHeader& header, const Origin& origin) {
+  if (const auto aborted = producers_.apply(header, origin)) aborts_.add(*aborted);
 }
 
 size_t Log::segment_holding(Offset offset) const {
@@ -191,6 +196,7 @@ void Log::truncate_to(Offset offset) {
 
   const Offset end = end_offset();
   epochs_.truncate_from(end);
+  aborts_.erase(end);
   producers_stale_ = producers_stale_ || producers_.has_written_since(end);
   for (Offset* mark :
        {&written_offset_, &journalled_offset_, &synced_offset_, &durable_offset_, &recovery_point_}) {
@@ -202,12 +208,14 @@ void Log::truncate_to(Offset offset) {
   std::erase_if(passing_snapshots_, [end](Offset snapshot) { return snapshot > end; });
   // What is still under way will be ignored, so one sync has to stand in for it.
   unjournalled_offset_ = written_offset_;
-  begin_cut({.segment = segment.base_offset(),
-             .position = *position,
-             .end_offset = end,
-             .offset_index_bytes = segment.offset_index_bytes(),
-             .time_index_bytes = segment.time_index_bytes(),
-             .file = segment.file_if_open()});
+  begin_cut(
+      {.segment = segment.base_offset(),
+       .position = *position,
+       .end_offset = end,
+       .offset_index_bytes = segment.offset_index_bytes(),
+       .time_index_bytes = segment.time_index_bytes(),
+       .txn_index_bytes = aborts_.between(segment.base_offset()).size() * AbortedTransaction::encoded_size,
+       .file = segment.file_if_open()});
 }
 
 void Log::truncate_fully_and_start_at(Offset offset) {
@@ -217,6 +225,7 @@ void Log::truncate_fully_and_start_at(Offset offset) {
   segments_.emplace_back(loop_.disk(), folder_, offset);
   epochs_.truncate_from(Offset(0));
   producers_ = {};
+  aborts_ = {};
   producers_stale_ = folder_synced_ = false;
   marks_ = stored_marks_ = {offset};
   // Until a file says where it starts, a crash would leave it at 0.

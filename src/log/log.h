@@ -63,6 +63,8 @@ struct Records {
   // The offsets of their segment.
   Offset first_offset;
   Offset end_offset;
+  // In that segment.
+  uint32_t end_position = 0;
 };
 
 struct TimestampedOffset {
@@ -111,7 +113,8 @@ class Log {
   }
 
   // Takes one valid batch, and stamps its offsets and epoch into it.
-  Result<Appended, protocol::ErrorCode> append_as_leader(Bytes batch, LeaderEpoch epoch);
+  Result<Appended, protocol::ErrorCode> append_as_leader(Bytes batch, LeaderEpoch epoch,
+                                                         const Origin& origin = {});
   // Takes what a fetch made in `request_epoch` returned. A partial last batch is ignored, and so is all from
   // the first batch of a later epoch. A bad checksum or offset is `Failure::corrupt`, and nothing is
   // appended.
@@ -121,9 +124,18 @@ class Log {
   // into `max_bytes`. With `at_least_one`, the first is returned even if it does not fit.
   // `Failure::not_found` if `from` is outside the log.
   Result<Records> read(Offset from, size_t max_bytes, Offset limit, bool at_least_one);
+  // The transactions that are aborted, of those that `read` may have given from `from` on.
+  Result<std::vector<AbortedTransaction>> aborted_in(Offset from, const Records& records);
   // The first record whose timestamp is at least `timestamp_ms`. Both are slow before a `survey`.
   Result<std::optional<TimestampedOffset>> find_timestamp(int64_t timestamp_ms);
   Result<std::optional<TimestampedOffset>> find_largest_timestamp();
+
+  // Null for the moment after a truncation in which the pool rebuilds it. The listener is told when it is
+  // back.
+  ProducerState* producers() { return producers_stale_ ? nullptr : &producers_; }
+  size_t producer_count() const { return producers_.size(); }
+  void expire_producers() { producers_.expire(loop_.wall_time_ms(), options_.producer_expiration_ms); }
+  const Aborts& aborts() const { return aborts_; }
 
   // Each is unknown (-1) where the log has no epoch to give.
   LeaderEpoch last_epoch() const { return epochs_.last_epoch(); }
@@ -163,8 +175,7 @@ class Log {
   std::vector<SegmentSummary> summaries() const;
   // That of the first batch which ends at or after `offset`; negative if there is none.
   Result<int64_t> timestamp_at(Offset offset);
-  // Where the last batch of each producer ends, in rising order.
-  std::vector<Offset> last_offsets_of_producers() const { return producers_.last_offsets(); }
+
   // For the archive below `end`. Null while the log's files are being changed.
   std::unique_ptr<Chore> begin_chore(Offset end);
 
@@ -195,7 +206,8 @@ class Log {
     bool snapshot_stays = false;
   };
 
-  void add(const BatchHeader& header);
+  void add(const BatchHeader& header, const Origin& origin = {});
+  void note_producer(const BatchHeader& header, const Origin& origin = {});
   bool is_full_for(const BatchHeader& header) const;
   void roll_for(const BatchHeader& next);
   void begin_segment(Offset base_offset);
@@ -223,7 +235,7 @@ class Log {
   runtime::Callback<Result<>> as_file_job(runtime::Callback<Result<>> done);
   void change_files(std::move_only_function<Result<>()> work, runtime::Callback<Result<>> done);
   void change_files_once(std::move_only_function<Result<>()> work, runtime::Callback<Result<>> done);
-  void install(SegmentSummary replacement, Offset end);
+  void install(const Replacement& replacement);
   void answer_chore(Result<> outcome);
   void revoke_chore();
   void end_chore();
@@ -250,6 +262,7 @@ class Log {
   void finish_cuts(std::optional<ProducerState> producers);
   Result<SyncPlan> plan_sync(bool with_data, bool checkpoint);
   Result<> plan_indexes(Segment& segment, bool sealed, SyncPlan& plan);
+  void plan_txn_indexes(SyncPlan& plan);
   void plan_state(SyncPlan& plan);
   void finish_sync(Synced synced);
   void finish_checkpoint(const Synced& synced);
@@ -276,6 +289,8 @@ class Log {
   std::vector<Segment> segments_;
   EpochCache epochs_;
   ProducerState producers_;
+  // Their files have those below the recovery point.
+  Aborts aborts_;
   Marks marks_, stored_marks_;
 
   // In the order in which an offset passes them.

@@ -134,6 +134,7 @@ void Log::start_removal() {
   std::vector<Offset> doomed;
   for (size_t i = 0; i < archive_.size() && base_of(i + 1) <= bound; ++i) doomed.push_back(base_of(i));
   archive_.erase(0, doomed.size());
+  aborts_.erase(Offset(0), base_of(0));
   marks_.start = std::max(marks_.start, base_of(0));
   // Without marks to say where the log starts, a crash must leave no gap.
   change_files(
@@ -189,9 +190,9 @@ void Log::end_chore() {
 }
 
 // A close or a removal waits for all steps. A truncation that revokes the chore deals with the files itself.
-void Log::install(SegmentSummary replacement, Offset end) {
+void Log::install(const Replacement& replacement) {
   runtime::Disk& disk = loop_.disk();
-  installing_below_ = end;
+  installing_below_ = replacement.end;
   const auto overtaken = [this] { return !installing_below_.known(); };
   auto finish = [this, &disk, overtaken](Result<> removed) {
     if (!succeeded(std::move(removed)) || overtaken() || !succeeded(archive_.finish_swap())) return;
@@ -200,17 +201,19 @@ void Log::install(SegmentSummary replacement, Offset end) {
                    if (succeeded(std::move(synced))) answer_chore({});
                  });
   };
-  auto switch_over = [this, &disk, overtaken, replacement, end, finish](Result<> committed) {
+  auto switch_over = [this, &disk, overtaken, replacement, finish](Result<> committed) {
     if (!succeeded(std::move(committed)) || overtaken()) return;
+    const auto& [segment, end, aborts] = replacement;
     std::vector<Offset> replaced;
-    for (size_t i = archive_.count_before(replacement.base_offset); base_of(i) < end; ++i)
+    for (size_t i = archive_.count_before(segment.base_offset); base_of(i) < end; ++i)
       replaced.push_back(base_of(i));
-    archive_.begin_swap(replacement, end);
+    archive_.begin_swap(segment, end);
+    aborts_.replace(segment.base_offset, end, aborts);
     change_files([&disk, folder = folder_, replaced] { return remove_replaced(disk, folder, replaced); },
                  finish);
   };
   change_files([&disk, folder = folder_,
-                replacement] { return commit_rewrite(disk, folder, replacement.base_offset); },
+                base = replacement.segment.base_offset] { return commit_rewrite(disk, folder, base); },
                switch_over);
 }
 

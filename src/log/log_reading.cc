@@ -136,18 +136,26 @@ Result<Records> Log::read_at(Place start, size_t max_bytes, Offset limit, bool a
   const bool may_lend = directory_ == nullptr || directory_->may_lend();
   const bool as_slice = cold || (size >= smallest_slice_bytes && may_lend);
   Records records{SKIDWAY_TRY(segment.read(start.position, size, as_slice)), cold, segment.base_offset(),
-                  segment_end};
+                  segment_end, end};
   if (cold && !may_lend) {
     // Files are short, so the loop does now what the pool would do later.
     if (drop_damaged(records) && records.batches.empty())
       return damage_error(segment.path(), start.position, "no sound batch starts there");
-    return Records{SKIDWAY_TRY(records.batches.gather()), false, segment.base_offset(), segment_end};
+    return Records{SKIDWAY_TRY(records.batches.gather()), false, segment.base_offset(), segment_end, end};
   }
   for (runtime::Payload::Part& part : records.batches.parts()) {
     if (part.in_file() && directory_ != nullptr)
       part.slice.file = directory_->lend(std::move(part.slice.file));
   }
   return records;
+}
+
+Result<std::vector<AbortedTransaction>> Log::aborted_in(Offset from, const Records& records) {
+  if (records.batches.empty() || aborts_.between(from).empty()) return {};
+  Segment& segment = *SKIDWAY_TRY(open(index_holding(records.first_offset)));
+  // Where no sound batch follows, the segment's end will do.
+  const Result<BatchHeader> next = segment.header_at(records.end_position);
+  return aborts_.overlapping(from, next && next->base_offset > from ? next->base_offset : records.end_offset);
 }
 
 Result<int64_t> Log::timestamp_at(Offset offset) {

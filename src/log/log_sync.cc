@@ -208,10 +208,22 @@ Result<> Log::plan_indexes(Segment& segment, bool sealed, SyncPlan& plan) {
   return {};
 }
 
+void Log::plan_txn_indexes(SyncPlan& plan) {
+  for (Aborts::Span rest = aborts_.between(recovery_point_); !rest.empty();) {
+    const Offset base = base_of(index_holding(rest.front().marker_offset));
+    const Aborts::Span fresh = aborts_.between(rest.front().marker_offset, end_of_segment(base));
+    plan.txn_indexes.push_back({offset_file(folder_, base, txn_index_extension),
+                                aborts_.between(base, recovery_point_).size(), Aborts::encode(fresh)});
+    rest = rest.subspan(fresh.size());
+  }
+  marks_.vouch_for(aborts_);
+}
+
 void Log::plan_state(SyncPlan& plan) {
+  plan_txn_indexes(plan);
   if (std::exchange(epochs_.changed, false)) plan.epochs = epochs_.to_string();
   if (std::exchange(snapshot_offset_, end_offset()) != end_offset()) {
-    producers_.expire(loop_.wall_time_ms(), options_.producer_expiration_ms);
+    expire_producers();
     plan.snapshot_offset = end_offset();
     plan.snapshot = producers_.encode();
     if (passing_snapshots_.size() >= most_passing_snapshots)
@@ -292,9 +304,11 @@ void Log::finish_cuts(std::optional<ProducerState> producers) {
   if (producers && producers_stale_ && cuts_.empty()) {
     producers_ = std::move(*producers);
     producers_stale_ = false;
+    aborts_.erase(written_offset_);
     const Result<> caught_up = for_each_batch(segments_, written_offset_,
-                                              [this](const BatchHeader& batch) { producers_.apply(batch); });
+                                              [this](const BatchHeader& batch) { note_producer(batch); });
     if (!caught_up) return mark_failed(caught_up.error());
+    loop_.defer(lifetime_.guard([this] { tell_listener(); }));
   }
   advance();
 }

@@ -7,6 +7,7 @@
 
 #include "base/ids.h"
 #include "base/result.h"
+#include "log/aborts.h"
 #include "runtime/disk.h"
 
 namespace skidway::log {
@@ -18,6 +19,10 @@ struct Marks {
 
   // For a log that now ends at `end`.
   Marks within(Offset end) const;
+  void vouch_for(const Aborts& aborts);
+  bool agrees_with(const Aborts& aborts) const {
+    return aborts.checksum(start, aborts_end) == aborts_checksum;
+  }
   bool operator==(const Marks&) const = default;
 
   Offset start{0};
@@ -26,6 +31,10 @@ struct Marks {
   // When the last of the tombstones that compaction has kept may go, and an offset above them all.
   int64_t tombstones_due_ms = -1;
   Offset tombstones_end{0};
+  // Of the aborted transactions from the start to that offset. Nothing else would show that a .txnindex is
+  // missing or damaged.
+  Offset aborts_end{0};
+  uint32_t aborts_checksum = 0;
 };
 
 }  // namespace skidway::log

@@ -36,6 +36,7 @@ struct RecoveredLog {
   std::vector<Segment> segments;  // None if the folder has yet to be made.
   EpochCache epochs;
   ProducerState producers;
+  Aborts aborts;
 };
 
 struct RecoveredDirectory {

@@ -54,7 +54,7 @@ struct Repair {
       filler.add(-1, std::nullopt, std::nullopt);
       writer->add(protocol::with_records(BatchView(filler.finish().span()), {}, std::nullopt).span());
     }
-    summary = SKIDWAY_TRY(writer->finish(now_ms));
+    replacement = SKIDWAY_TRY(writer->finish(end, now_ms));
     return {};
   }
 
@@ -64,10 +64,11 @@ struct Repair {
   bool may_have_gaps;
   LeaderEpoch last_epoch;
   int64_t now_ms;
+  Aborts aborts;
   std::optional<Inspection> reading;
   std::optional<SegmentWriter> writer;
   Offset next;
-  SegmentSummary summary;
+  Replacement replacement;
 };
 
 Task<Result<>> read_through(Chore* chore, std::shared_ptr<Repair> repair) {
@@ -86,7 +87,8 @@ Task<Result<>> rebuild(Chore* chore, std::shared_ptr<Repair> repair, BatchSource
   // Nothing is copied until it is known that there is a source.
   Result<Bytes> batches = co_await (*source)(first_needed);
   if (!batches) co_return std::unexpected(batches.error());
-  repair->writer.emplace(repair->disk, repair->folder, repair->base, default_index_interval_bytes);
+  repair->writer.emplace(repair->disk, repair->folder, repair->base, default_index_interval_bytes,
+                         repair->aborts);
   Chore::Work tidy_first = [repair] { return abandon_rewrites(repair->disk, repair->folder); };
   Result<> outcome = co_await chore->run(std::move(tidy_first));
   if (outcome) outcome = co_await read_through(chore, repair);
@@ -105,7 +107,7 @@ Task<Result<>> rebuild(Chore* chore, std::shared_ptr<Repair> repair, BatchSource
   // The other copy may hold records that this one had compacted away.
   if (outcome && chore->log()->marks().compacted > repair->base)
     outcome = co_await chore->mark(chore->log()->marks().within(repair->base));
-  if (outcome) co_return co_await chore->install(repair->summary, repair->end);
+  if (outcome) co_return co_await chore->install(repair->replacement);
   Chore::Work tidy = [repair] { return abandon_rewrites(repair->disk, repair->folder); };
   std::ignore = co_await chore->run(std::move(tidy));
   co_return outcome;
@@ -117,7 +119,7 @@ Task<Mending> mend(std::unique_ptr<Chore> chore, Offset segment, Offset end, Bat
   const Log& log = *chore->log();
   const auto repair =
       std::make_shared<Repair>(chore->loop().disk(), log.folder(), segment, end, log.may_have_gaps(segment),
-                               log.epoch_of(end - 1), chore->loop().wall_time_ms());
+                               log.epoch_of(end - 1), chore->loop().wall_time_ms(), log.aborts());
   Mending mending;
   mending.outcome = co_await read_through(chore.get(), repair);
   if (!mending.outcome) co_return mending;

@@ -12,13 +12,18 @@ constexpr uint64_t most_bytes_left_free = 128 << 20;
 }  // namespace
 
 SegmentWriter::SegmentWriter(runtime::Disk& disk, const std::string& folder, Offset base_offset,
-                             uint32_t index_interval_bytes)
+                             uint32_t index_interval_bytes, const Aborts& aborts)
     : disk_(disk),
       segment_(disk, folder, base_offset, cleaned_suffix),
-      index_interval_bytes_(index_interval_bytes) {}
+      index_interval_bytes_(index_interval_bytes),
+      aborts_(aborts) {}
 
 void SegmentWriter::add(ByteSpan batch) {
-  segment_.add(*BatchHeader::parse(batch), index_interval_bytes_);
+  const BatchHeader header = *BatchHeader::parse(batch);
+  segment_.add(header, index_interval_bytes_);
+  if (header.marker)
+    std::ranges::copy(aborts_.between(header.last_offset, header.last_offset + 1),
+                      std::back_inserter(kept_aborts_));
   gathered_.append(batch);
 }
 
@@ -36,13 +41,16 @@ Result<> SegmentWriter::flush() {
   return SKIDWAY_TRY(segment_.file())->sync();
 }
 
-Result<SegmentSummary> SegmentWriter::finish(int64_t modified_ms) {
+Result<Replacement> SegmentWriter::finish(Offset end, int64_t modified_ms) {
   SKIDWAY_TRY(flush());
   SKIDWAY_TRY(segment_.store_indexes());
   SKIDWAY_TRY(disk_.set_modified(segment_.path(), modified_ms));
   SKIDWAY_TRY(SKIDWAY_TRY(segment_.file())->sync());
   SKIDWAY_TRY(sync_indexes(disk_, segment_));
-  return SegmentSummary::of(disk_, segment_);
+  if (!kept_aborts_.empty())
+    SKIDWAY_TRY(
+        TxnIndexWrite{segment_.path(txn_index_extension), 0, Aborts::encode(kept_aborts_)}.run(disk_));
+  return Replacement{SKIDWAY_TRY(SegmentSummary::of(disk_, segment_)), end, std::move(kept_aborts_)};
 }
 
 Result<> commit_rewrite(runtime::Disk& disk, const std::string& folder, Offset base_offset) {

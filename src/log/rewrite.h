@@ -19,19 +19,22 @@ namespace skidway::log {
 // Step 1.
 class SegmentWriter {
  public:
+  // Of `aborts`, which outlive it, the new segment keeps those whose markers it gets.
   SegmentWriter(runtime::Disk& disk, const std::string& folder, Offset base_offset,
-                uint32_t index_interval_bytes);
+                uint32_t index_interval_bytes, const Aborts& aborts);
 
   Offset end_offset() const { return segment_.end_offset(); }
   void add(ByteSpan batch);
   Result<> flush();
   // A segment without timestamps keeps its age through `modified_ms`.
-  Result<SegmentSummary> finish(int64_t modified_ms);
+  Result<Replacement> finish(Offset end, int64_t modified_ms);
 
  private:
   runtime::Disk& disk_;
   Segment segment_;
   uint32_t index_interval_bytes_;
+  const Aborts& aborts_;
+  std::vector<AbortedTransaction> kept_aborts_;
   ByteBuffer gathered_;
   uint32_t synced_size_ = 0;
 };

@@ -256,9 +256,11 @@ Result<uint32_t> Segment::scan(uint32_t position, const Visitor& visit) {
   Window window(*this);
   Offset next = base_offset_;
   while (position < size_) {
-    const auto batch = BatchHeader::parse(SKIDWAY_TRY(window.at(position, BatchHeader::encoded_size)));
+    auto batch = BatchHeader::parse(SKIDWAY_TRY(window.at(position, BatchHeader::encoded_size)));
     if (!batch || batch->size > size_ - position)
       return damage_error(path(), position, "no whole batch starts there");
+    if (batch->control && batch->transactional && batch->size <= header_window_bytes)
+      batch = BatchHeader::parse(SKIDWAY_TRY(window.at(position, batch->size)));
     if (batch->base_offset < next) return damage_error(path(), position, "a batch's offset is out of order");
     if (!visit(*batch, position)) break;
     next = batch->last_offset + 1;

@@ -9,6 +9,7 @@ FeatureRanges supported_features() {
           {std::string(kraft_version_feature), {0, raft::newest_kraft_version}},
           {std::string(eligible_replicas_feature), {0, 1}},
           {std::string(group_version_feature), {0, 1}},
+          {std::string(transaction_version_feature), {0, epoch_per_transaction_version}},
           {std::string(skidway_feature), {0, 1}}};
 }
 

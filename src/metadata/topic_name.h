@@ -10,10 +10,11 @@ namespace skidway::metadata {
 
 constexpr size_t longest_topic_name = 249;
 constexpr std::string_view offsets_topic = "__consumer_offsets";
+constexpr std::string_view transactions_topic = "__transaction_state";
 
 // Written only by coordinators.
 constexpr bool is_internal_topic(std::string_view name) {
-  return name == offsets_topic || name == "__transaction_state" || name == "__share_group_state";
+  return name == offsets_topic || name == transactions_topic || name == "__share_group_state";
 }
 
 // The message is for the client, with INVALID_TOPIC_EXCEPTION.

@@ -93,6 +93,8 @@ BrokerRole::Setup BrokerRole::setup_for(size_t number) {
   // Three quarters of the files at the most, at three for each log; the rest is for connections.
   setup.max_open_logs =
       std::max<size_t>(resources_.open_files / 4 / shares_.size() / online_directories_.size(), 8);
+  setup.max_producers =
+      static_cast<size_t>(budget_.limit()) / 4 / shares_.size() / log::ProducerState::bytes_per_producer;
   setup.propose = [this, &home = *resources_.data_loops[number]](
                       replication::IsrProposal proposal, runtime::Callback<replication::IsrVerdict> done) {
     loop_.post(

@@ -18,7 +18,7 @@ static_assert(std::size(releases) ==
               metadata::newest_metadata_version - metadata::oldest_metadata_version + 1);
 
 // Kafka's features of which skidway has only level 0.
-constexpr std::string_view absent_features[] = {"share.version", "streams.version", "transaction.version"};
+constexpr std::string_view absent_features[] = {"share.version", "streams.version"};
 
 // "4.1" and "4.1.2" mean the last level of that release.
 Result<int16_t> metadata_version_of(const std::string& release) {
@@ -45,7 +45,8 @@ Result<metadata::FeatureLevels> feature_levels(const FormatOptions& options) {
     }
     metadata::FeatureRange range;
     if (name == metadata::metadata_version_feature || name == metadata::kraft_version_feature ||
-        name == metadata::eligible_replicas_feature || name == metadata::group_version_feature) {
+        name == metadata::eligible_replicas_feature || name == metadata::group_version_feature ||
+        name == metadata::transaction_version_feature) {
       range = supported.at(name);
     } else if (std::ranges::count(absent_features, name) == 0) {
       return fail(Failure::invalid, "--feature {}: there is no such feature: check its spelling", feature);
@@ -66,6 +67,9 @@ Result<metadata::FeatureLevels> feature_levels(const FormatOptions& options) {
   const int16_t version = levels.find(metadata::metadata_version_feature)->second;
   levels.emplace(metadata::group_version_feature,
                  version >= metadata::consumer_protocol_default_version ? 1 : 0);
+  levels.emplace(metadata::transaction_version_feature, version >= metadata::transactions_default_version
+                                                            ? metadata::epoch_per_transaction_version
+                                                            : 0);
   const auto eligible = levels
                             .emplace(metadata::eligible_replicas_feature,
                                      version >= metadata::eligible_replicas_default_version ? 1 : 0)
@@ -145,8 +149,8 @@ Result<std::vector<Bytes>> bootstrap_records(const config::Settings& settings, c
 
   std::vector records{metadata::encode_record(protocol::FeatureLevelRecord{feature, version}, version),
                       metadata::encode_record(metadata::founding_min_insync_replicas(settings), version)};
-  for (const std::string_view wanted :
-       {metadata::eligible_replicas_feature, metadata::group_version_feature}) {
+  for (const std::string_view wanted : {metadata::eligible_replicas_feature, metadata::group_version_feature,
+                                        metadata::transaction_version_feature}) {
     if (const auto& [name, level] = *levels.find(wanted); level > 0)
       records.push_back(metadata::encode_record(protocol::FeatureLevelRecord{name, level}, version));
   }

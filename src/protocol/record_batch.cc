@@ -182,6 +182,13 @@ Result<std::vector<Record>> read_records(BatchView batch, Decompressor& decompre
   return records;
 }
 
+void disown(uint8_t* batch) {
+  const int attributes = BatchView({batch, BatchView::header_size}).attributes() &
+                         ~(batch_layout::transactional_bit | batch_layout::control_bit);
+  store_big_endian(batch + batch_layout::attributes, static_cast<int16_t>(attributes));
+  std::fill(batch + batch_layout::producer_id, batch + batch_layout::record_count, uint8_t{0xff});
+}
+
 std::optional<ControlType> control_type(const Record& record) {
   if (!record.key || record.key->size() < 2 * sizeof(int16_t)) return std::nullopt;
   return static_cast<ControlType>(load_big_endian<int16_t>(record.key->data() + sizeof(int16_t)));

@@ -114,6 +114,8 @@ inline void set_leader_epoch(uint8_t* batch, LeaderEpoch epoch) {
   store_big_endian(batch + batch_layout::leader_epoch, epoch.value);
 }
 void update_crc(uint8_t* batch);
+// Makes a header that of no producer. The checksum is left for the caller.
+void disown(uint8_t* batch);
 
 // Steps through whole batches: `while (auto batch = batches.next())`.
 class BatchSplitter {

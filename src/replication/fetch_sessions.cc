@@ -85,7 +85,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
                            : Reader{request.replica_id};
     if (reader.id == NodeId()) reader.rack = std::move(request.rack_id);
     full_ = request.session_epoch <= opening_epoch;
-    read_committed_ = request.isolation_level == 1;
+    reader.committed_only = request.isolation_level == 1;
     max_bytes_ = std::clamp(request.max_bytes, 0, owner_.settings_.fetch_max_bytes);
     min_bytes_ = std::clamp<int64_t>(request.min_bytes, 0, std::max<int64_t>(max_bytes_, 1));
     ++round_;
@@ -130,11 +130,11 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
 
   struct Marks {
     static Marks of(const PartitionRead& read) {
-      return {read.high_watermark, read.log_start_offset, read.compacted_by_all};
+      return {read.high_watermark, read.log_start_offset, read.compacted_by_all, read.last_stable_offset};
     }
     bool operator==(const Marks&) const = default;
 
-    Offset high_watermark, log_start_offset, compacted_by_all{0};
+    Offset high_watermark, log_start_offset, compacted_by_all{0}, last_stable_offset;
   };
 
   struct Entry {
@@ -281,14 +281,18 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
       const size_t size = read.records.batches.size();
       const bool fits =
           bytes + size <= max_bytes_ && std::cmp_less_equal(size, entry->wanted.position.max_bytes);
-      if (bytes > 0 && !fits) read.records = {};
+      if (bytes > 0 && !fits) {
+        read.records = {};
+        read.aborted.clear();
+      }
       bytes += read.records.batches.size();
     }
     for (const EntryId number : unplaced_)
       reads.emplace_back(&entries_.at(number), PartitionRead{ErrorCode::unknown_topic_id});
     const auto add_marks = [&](Entry& entry) {
-      reads.emplace_back(&entry, PartitionRead{ErrorCode::none, entry.marks.high_watermark,
-                                               entry.marks.log_start_offset, entry.marks.compacted_by_all});
+      reads.emplace_back(
+          &entry, PartitionRead{ErrorCode::none, entry.marks.high_watermark, entry.marks.log_start_offset,
+                                entry.marks.compacted_by_all, entry.marks.last_stable_offset});
     };
     if (full_) {
       for (auto& [number, entry] : entries_) add_marks(entry);
@@ -314,10 +318,13 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
       auto& data = response.responses.back().partitions.emplace_back();
       data.partition_index = wanted.name.partition;
       data.error_code = read.error;
-      data.high_watermark = data.last_stable_offset = read.high_watermark;
+      data.high_watermark = read.high_watermark;
+      data.last_stable_offset = read.last_stable_offset;
       data.log_start_offset = read.log_start_offset;
       if (read.diverging) data.diverging_epoch = {read.diverging->epoch, read.diverging->end_offset};
-      if (!read_committed_) data.aborted_transactions.reset();
+      if (!reader.committed_only) data.aborted_transactions.reset();
+      for (const log::AbortedTransaction& aborted : read.aborted)
+        data.aborted_transactions->push_back({aborted.producer, aborted.first_offset});
       data.compacted_by_all = read.compacted_by_all;
       data.preferred_read_replica = read.nearer_replica;
       if (read.records.cold && !read.records.batches.empty()) {
@@ -346,7 +353,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
   size_t max_bytes_ = 0;
   int awaited_ = 0;
   bool full_ = false;
-  bool read_committed_ = false;
+
   bool needs_action_ = false;
   bool out_of_time_ = false;
   runtime::Timer timer_;

@@ -19,7 +19,7 @@ constexpr size_t scrub_piece_bytes = 1 << 20;
 
 std::optional<log::CompactionNeed> need_of(const Partition& replica, int64_t now_ms) {
   if (replica.stopped() || !replica.settings().cleanup_compact) return std::nullopt;
-  return log::compaction_need(replica.log(), replica.settings(), replica.high_watermark(),
+  return log::compaction_need(replica.log(), replica.settings(), replica.last_stable_offset(),
                               replica.compacted_by_all(), now_ms);
 }
 
@@ -35,15 +35,7 @@ Housekeeper::Housekeeper(ReplicaSet& replicas, const config::Settings& settings,
   tasks_.spawn(keep_retaining());
   if (settings.log_cleaner_enable) tasks_.spawn(keep_compacting());
   tasks_.spawn(keep_scrubbing());
-}
-
-const config::Settings& Housekeeper::settings() {
-  const config::Properties& own = replicas_.image().broker_configs(given_.node_id);
-  const config::Properties& cluster = replicas_.image().cluster_configs();
-  if (own != own_layer_ || cluster != cluster_layer_) {
-    changed_ = given_.with_dynamic(own_layer_ = own, cluster_layer_ = cluster);
-  }
-  return changed_ ? *changed_ : given_;
+  tasks_.spawn(keep_expiring_producers());
 }
 
 // Until the metadata has come, nothing is known of their settings.
@@ -76,6 +68,14 @@ Task<> Housekeeper::keep_retaining() {
     }
     co_await runtime::sleep(loop_,
                             std::max<Duration>(settings().log_retention_check_interval, shortest_pause));
+  }
+}
+
+Task<> Housekeeper::keep_expiring_producers() {
+  while (true) {
+    co_await runtime::sleep(loop_,
+                            std::max<Duration>(given_.producer_id_expiration_check_interval, shortest_pause));
+    for (const Replica& replica : replicas()) replica->log().expire_producers();
   }
 }
 

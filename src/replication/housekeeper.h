@@ -27,7 +27,7 @@ class Housekeeper {
     Duration pause{};
   };
 
-  const config::Settings& settings();
+  const config::Settings& settings() const { return replicas_.current_settings(); }
   std::vector<Replica> replicas() const;
   // False if it has left meanwhile.
   static runtime::Task<bool> surveyed(Replica replica);
@@ -37,6 +37,7 @@ class Housekeeper {
   // Whether it did any work.
   runtime::Task<bool> compact(Replica replica);
   runtime::Task<> keep_scrubbing();
+  runtime::Task<> keep_expiring_producers();
   runtime::Task<> scrub(Replica replica);
 
   ReplicaSet& replicas_;
@@ -44,9 +45,6 @@ class Housekeeper {
   Logger log_;
   const config::Settings& given_;
   size_t loops_;
-  // `given_` with the dynamic layers, as they last were.
-  std::optional<config::Settings> changed_;
-  config::Properties own_layer_, cluster_layer_;
   std::map<std::pair<Uuid, int32_t>, Setback> setbacks_;
   Mender mender_;
   runtime::TaskScope tasks_;

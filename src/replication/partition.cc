@@ -14,8 +14,9 @@ Partition::Partition(runtime::Loop& loop, PartitionHost& host, NodeId self, log:
       name_(log.partition()),
       topic_id_(log.topic_id()),
       log_(&log),
-      high_watermark_(std::clamp(high_watermark, log.start_offset(), log.end_offset())),
       expiry_(loop) {
+  set_high_watermark(std::clamp(high_watermark, log.start_offset(), log.end_offset()));
+  count_new_producers(0);
   log.set_listener([this] { on_log_progress(); });
   log.set_suspicion_listener([this](Offset segment) { host_.suspect(shared_from_this(), segment); });
 }
@@ -70,6 +71,18 @@ void Partition::notify(Change change) {
   for (PartitionWatcher* watcher : watchers_) watcher->on_change(change);
 }
 
+void Partition::set_high_watermark(Offset offset) {
+  high_watermark_ = offset;
+  log::ProducerState* producers = log_->producers();
+  const Offset unstable =
+      producers != nullptr ? producers->first_unstable_offset(offset).value_or(offset) : last_stable_offset_;
+  last_stable_offset_ = std::min(unstable, offset);
+}
+
+void Partition::count_new_producers(size_t before) {
+  if (log_->producer_count() > before) host_.note_new_producers(log_->producer_count() - before);
+}
+
 void Partition::await_disk(Offset previous_end) {
   if (log_->durable_offset() >= previous_end) disk_progress_at_ = loop_.now();
   if (!std::exchange(disk_watched_, true)) host_.watch_disk(shared_from_this());
@@ -84,6 +97,11 @@ void Partition::on_log_progress() {
   if (log_->failure()) return fail_waiters(ErrorCode::kafka_storage_error);
   disk_progress_at_ = loop_.now();
   notify(Change::durable);
+  // The state of the producers may be back after a truncation.
+  if (const Offset before = last_stable_offset_; before < high_watermark_) {
+    set_high_watermark(high_watermark_);
+    if (last_stable_offset_ != before) notify(Change::committed);
+  }
   if (std::exchange(told_marks_, log_->marks()) != log_->marks()) {
     notify(Change::marks);
     release_deletions();
@@ -92,21 +110,27 @@ void Partition::on_log_progress() {
   if (is_leader()) advance_high_watermark();
 }
 
-bool Partition::admit(size_t bytes) {
+bool Partition::admit(size_t bytes, bool from_coordinator) {
   return !appends_held_ &&
-         (room_ == nullptr || room_->admit(bytes, metadata::is_internal_topic(name_.topic)));
+         (room_ == nullptr ||
+          room_->admit(bytes, from_coordinator || metadata::is_internal_topic(name_.topic)));
 }
 
-void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done) {
+void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done,
+                       log::Origin origin) {
   if (const ErrorCode error = check_leader(LeaderEpoch()); error != ErrorCode::none)
     return done({refuse_for_now(error)});
   if (may_be_deposed()) return done({refuse_for_now(ErrorCode::not_leader_or_follower)});
   if (acks == Acks::all && !enough_in_sync()) return done({refuse_for_now(ErrorCode::not_enough_replicas)});
-  if (!admit(batch.size())) return done({refuse_for_now(ErrorCode::kafka_storage_error)});
+  if (!admit(batch.size(), origin.coordinator)) return done({refuse_for_now(ErrorCode::kafka_storage_error)});
   const Offset previous_end = log_->end_offset();
-  const Result<log::Appended, ErrorCode> appended = log_->append_as_leader(std::move(batch), leader_epoch());
+  origin.after_refusal = has_just_refused();
+  const size_t producers = log_->producer_count();
+  const Result<log::Appended, ErrorCode> appended =
+      log_->append_as_leader(std::move(batch), leader_epoch(), origin);
   if (!appended) return done({.error = explain(appended.error()), .log_start_offset = log_->start_offset()});
   if (!appended->duplicate) {
+    count_new_producers(producers);
     await_disk(previous_end);
     note_append(previous_end);
     notify(Change::appended);
@@ -132,14 +156,18 @@ ErrorCode Partition::refuse_for_now(ErrorCode error) {
   return last_refusal_ = error;
 }
 
+bool Partition::has_just_refused() const {
+  constexpr Duration longest_pipeline = 5s;
+  return last_refusal_ != ErrorCode::none && loop_.now() - refused_at_ < longest_pipeline;
+}
+
 // The batches that were sent behind a refused one find a gap of our own making. Told of a gap, librdkafka
 // takes a new epoch and sends again all that is in doubt on any partition, which stores that twice. So they
 // are refused in the same way; a gap that is real is still there afterwards.
 ErrorCode Partition::explain(ErrorCode error) {
-  constexpr Duration longest_pipeline = 5s;
   if (error == ErrorCode::not_leader_or_follower) return refuse_for_now(error);
-  const bool after_refusal = last_refusal_ != ErrorCode::none && loop_.now() - refused_at_ < longest_pipeline;
-  return error == ErrorCode::out_of_order_sequence_number && after_refusal ? last_refusal_ : error;
+
+  return error == ErrorCode::out_of_order_sequence_number && has_just_refused() ? last_refusal_ : error;
 }
 
 void Partition::wait(Queue<Waiter>& queue, Waiter waiter) {
@@ -235,6 +263,7 @@ PartitionRead Partition::check_position(const Reader& reader, const FetchPositio
     }
   }
   PartitionRead checked{ErrorCode::none, high_watermark_, log_->start_offset()};
+  checked.last_stable_offset = last_stable_offset();
   if (settings_->cleanup_compact && reader.is_follower()) checked.compacted_by_all = compacted_by_all();
   if (position.offset < log_->start_offset()) return {ErrorCode::offset_out_of_range};
   // A follower does not know where the newest epochs end.
@@ -258,10 +287,19 @@ PartitionRead Partition::read(const Reader& reader, const FetchPosition& positio
   if (result.needs_action()) return result;
   result.marks_are_awaited = reader.is_follower() && awaits_marks(reader.id);
   const bool to_the_end = reader.is_follower() || reader.id == Reader::debugging;
-  const Offset limit = to_the_end ? log_->end_offset() : high_watermark_;
+  const bool stable_only = reader.committed_only && !to_the_end;
+  const Offset limit = stable_only ? last_stable_offset() : to_the_end ? log_->end_offset() : high_watermark_;
   result.more = position.offset < limit;
   if (!result.more || (max_bytes == 0 && !at_least_one)) return result;
   Result<log::Records> records = log_->read(position.offset, max_bytes, limit, at_least_one);
+  if (records && stable_only) {
+    auto aborted = log_->aborted_in(position.offset, *records);
+    if (aborted) {
+      result.aborted = std::move(*aborted);
+    } else {
+      records = std::unexpected(std::move(aborted).error());
+    }
+  }
   // With another copy to repair it from, the reader only has to try again.
   if (assignment_.replicas.size() > 1) result.damage_error = ErrorCode::kafka_storage_error;
   if (!records) {
@@ -276,11 +314,13 @@ PartitionRead Partition::read(const Reader& reader, const FetchPosition& positio
 Result<> Partition::append_from_leader(const Bytes& batches, Offset leader_high_watermark) {
   if (!batches.empty()) {
     await_disk(log_->end_offset());
+    const size_t producers = log_->producer_count();
     SKIDWAY_TRY(log_->append_as_follower(batches, leader_epoch()));
+    count_new_producers(producers);
   }
   const Offset committed = std::min(leader_high_watermark, log_->end_offset());
   if (committed <= high_watermark_) return {};
-  high_watermark_ = committed;
+  set_high_watermark(committed);
   notify(Change::committed);
   return {};
 }
@@ -296,14 +336,14 @@ void Partition::truncate_to(Offset offset) {
                 assignment_.leader);
   }
   log_->truncate_to(offset);
-  high_watermark_ = std::min(high_watermark_, log_->end_offset());
+  set_high_watermark(std::min(high_watermark_, log_->end_offset()));
 }
 
 void Partition::start_anew_at(Offset offset) {
   loop_.logger("replication")
       .info("{} starts anew at offset {}, where its leader's log starts", name_, offset);
   log_->truncate_fully_and_start_at(offset);
-  high_watermark_ = offset;
+  set_high_watermark(offset);
 }
 
 }  // namespace skidway::replication

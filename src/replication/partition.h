@@ -47,6 +47,8 @@ struct Reader {
   BrokerEpoch broker_epoch;
   // A consumer that names its rack reads from a replica there (KIP-392).
   std::string rack;
+  // It reads no further than the last stable offset.
+  bool committed_only = false;
 };
 
 struct FetchPosition {
@@ -69,11 +71,13 @@ struct PartitionRead {
   Offset high_watermark;
   Offset log_start_offset;
   Offset compacted_by_all{0};
+  Offset last_stable_offset;
   std::optional<log::EpochEnd> diverging;
   NodeId nearer_replica;
   // A change of the offsets above is worth an answer by itself.
   bool marks_are_awaited = false;
   log::Records records;
+  std::vector<log::AbortedTransaction> aborted;
   // For the reader, should they turn out to be damaged.
   ErrorCode damage_error = ErrorCode::corrupt_message;
   bool more = false;  // The reader's position is short of what it may read.
@@ -99,6 +103,8 @@ class PartitionHost {
   virtual BrokerEpoch registered_epoch(NodeId broker) const = 0;
   virtual bool is_in_rack(NodeId /*broker*/, std::string_view /*rack*/) const { return false; }
   virtual bool is_kafka(NodeId /*broker*/) const { return false; }
+  // A log has come to remember this many more producers.
+  virtual void note_new_producers(size_t /*count*/) {}
   // The segment that starts there may be damaged.
   virtual void suspect(std::shared_ptr<Partition> /*partition*/, Offset /*segment*/) {}
   virtual void propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) = 0;
@@ -127,6 +133,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // Unknown for a log that has held no record. An epoch in which nothing was written does not count.
   LeaderEpoch last_record_epoch() const;
   Offset high_watermark() const { return high_watermark_; }
+  // Every transaction that has records below it has its marker below the high watermark.
+  Offset last_stable_offset() const { return std::max(last_stable_offset_, log_->start_offset()); }
   // The log's end when this leader's epoch began. Once the high watermark is there, it covers all that any
   // earlier leader committed.
   Offset epoch_start_offset() const { return epoch_start_offset_; }
@@ -145,7 +153,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // Without one there is always room. It outlives the partition's use.
   void set_room(log::RoomMeter* room) { room_ = room; }
   // Whether it takes `bytes` of records now, in any role.
-  bool admit(size_t bytes);
+  bool admit(size_t bytes, bool from_coordinator = false);
   // For a move to another directory. While it lasts no tombstone goes, since the copy may need it.
   void set_moving(bool moving);
   void hold_appends(bool hold) { appends_held_ = hold; }
@@ -154,7 +162,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
 
   // Takes one valid batch. `done` may be called from within this call, if the batch is refused or needs no
   // wait. Appends that succeed with the same `acks` are answered in the order of their offsets.
-  void append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done);
+  void append(Bytes batch, Acks acks, Duration timeout, runtime::Callback<AppendOutcome> done,
+              log::Origin origin = {});
 
   // Answered once no replica that may lead can bring the records back; `log_start_offset` is then where they
   // all start at the least. An unknown offset stands for the high watermark.
@@ -214,9 +223,12 @@ class Partition : public std::enable_shared_from_this<Partition> {
   };
 
   void lead();
+  bool has_just_refused() const;
   ErrorCode explain(ErrorCode error);
   void on_log_progress();
   void release_deletions();
+  void set_high_watermark(Offset offset);
+  void count_new_producers(size_t before);
   void notify(Change change);
   void await_disk(Offset previous_end);
   PartitionRead check_position(const Reader& reader, const FetchPosition& position) const;
@@ -248,6 +260,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   std::shared_ptr<const config::TopicSettings> settings_;
   Assignment assignment_{.leader_epoch = LeaderEpoch(), .partition_epoch = -1};
   Offset high_watermark_;
+  Offset last_stable_offset_{0};
   std::vector<PartitionWatcher*> watchers_;
   Instant disk_progress_at_;
   bool disk_watched_ = false;

@@ -118,7 +118,7 @@ void Partition::advance_high_watermark() {
     if (follower.end_offset < reached && holds_high_watermark(follower)) reached = follower.end_offset;
   }
   if (reached <= high_watermark_) return;
-  high_watermark_ = reached;
+  set_high_watermark(reached);
   notify(Change::committed);
   release(awaiting_commit_, high_watermark_, ErrorCode::none);
 }

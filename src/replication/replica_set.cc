@@ -96,6 +96,8 @@ void ReplicaSet::apply(std::shared_ptr<const metadata::Image> image, const metad
     for (auto& watcher : removal_watchers_) watcher(name, id);
   }
   if (!started_ || delta.everything || delta.broker_configs) {
+    const config::Properties& own = image_->broker_configs(settings_.node_id);
+    changed_settings_ = settings_.with_dynamic(own, image_->cluster_configs());
     apply_everything();
   } else {
     for (const std::string& name : delta.topic_configs) {

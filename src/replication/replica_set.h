@@ -60,6 +60,8 @@ class ReplicaSet final : PartitionHost {
     size_t loop_number = 0;
     size_t loops = 1;
     size_t max_open_logs = 512;
+    // That its logs remember, in all.
+    size_t max_producers = SIZE_MAX;
     std::vector<LogDirectory> directories;
     // All are called on this loop, and so is the callback of `propose`.
     runtime::Callback<IsrProposal, runtime::Callback<IsrVerdict>> propose;
@@ -75,6 +77,11 @@ class ReplicaSet final : PartitionHost {
   runtime::Loop& loop() const { return loop_; }
   // An empty image until the first `apply`.
   const metadata::Image& image() const { return *image_; }
+
+  // With what the image changes of them.
+  const config::Settings& current_settings() const {
+    return changed_settings_ ? *changed_settings_ : settings_;
+  }
 
   // The first image must hold this incarnation's registration: logs that it does not assign here are deleted.
   void apply(std::shared_ptr<const metadata::Image> image, const metadata::Delta& delta);
@@ -165,6 +172,10 @@ class ReplicaSet final : PartitionHost {
   std::optional<Instant> followers_needed_since() const override;
   void check_lag();
 
+  // replica_set_producers.cc.
+  void note_new_producers(size_t count) override;
+  void forget_excess_producers();
+
   void apply_everything();
   void apply_partition(const metadata::Topic& topic, int32_t index);
   std::shared_ptr<const config::TopicSettings> settings_of(const std::string& name) const;
@@ -196,6 +207,7 @@ class ReplicaSet final : PartitionHost {
 
   runtime::Loop& loop_;
   const config::Settings& settings_;
+  std::optional<config::Settings> changed_settings_;
   Setup setup_;
   std::shared_ptr<const metadata::Image> image_;
   bool in_contact_ = true;
@@ -211,6 +223,8 @@ class ReplicaSet final : PartitionHost {
   std::map<NodeId, std::unique_ptr<Fetcher>> fetchers_;
   std::vector<std::shared_ptr<Partition>> lagging_, writing_;
   runtime::Timer lag_timer_;
+  size_t new_producers_ = 0;
+  runtime::Timer producers_timer_{loop_};
   std::multimap<std::string, runtime::Callback<const std::shared_ptr<Partition>&>> leadership_watchers_;
   std::vector<runtime::Callback<const std::string&, Uuid>> removal_watchers_;
   runtime::Callback<std::shared_ptr<Partition>, Offset> damage_watcher_;

@@ -12,8 +12,9 @@ class MemoryBudget {
   // Smaller requests are neither counted nor held back.
   static constexpr size_t large_request_bytes = size_t{8} * 1024;
 
-  explicit MemoryBudget(int64_t limit_bytes) : left_(limit_bytes) {}
+  explicit MemoryBudget(int64_t limit_bytes) : limit_(limit_bytes), left_(limit_bytes) {}
 
+  int64_t limit() const { return limit_; }
   bool used_up() const { return left_.load(std::memory_order_relaxed) <= 0; }
   // A negative count gives bytes back.
   void take(int64_t bytes) {
@@ -21,6 +22,7 @@ class MemoryBudget {
   }
 
  private:
+  int64_t limit_;
   std::atomic<int64_t> left_;
 };
 

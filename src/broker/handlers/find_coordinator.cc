@@ -10,28 +10,37 @@ namespace {
 using protocol::FindCoordinatorRequest;
 using Coordinator = protocol::FindCoordinatorResponse::Coordinator;
 
-constexpr int8_t group_key = 0;
-constexpr int8_t transaction_key = 1;
 constexpr int16_t first_version_with_many_keys = 4;
+
+struct Kind {
+  std::string_view topic;
+  std::string_view users;
+  std::string_view replicas_setting;
+};
+
+std::optional<Kind> kind_of(const FindCoordinatorRequest& request) {
+  if (request.key_type == 0) return Kind{offsets_topic, "Groups", "offsets.topic.replication.factor"};
+  if (request.key_type == 1)
+    return Kind{metadata::transactions_topic, "Transactions", "transaction.state.log.replication.factor"};
+  return std::nullopt;
+}
 
 Coordinator find(const Broker& broker, const Exchange<FindCoordinatorRequest>& exchange,
                  const std::string& key) {
-  const auto refusal = [&](ErrorCode code, const char* message) {
-    return Coordinator{key, NodeId(), "", -1, code, message};
+  const auto refusal = [&](ErrorCode code, std::string message) {
+    return Coordinator{key, NodeId(), "", -1, code, std::move(message)};
   };
-  if (exchange.request.key_type == transaction_key) {
-    return refusal(ErrorCode::unsupported_version, "This broker does not support transactions.");
-  }
-  if (exchange.request.key_type != group_key)
-    return refusal(ErrorCode::invalid_request, "Unknown kind of coordinator.");
-  const metadata::Topic* topic = broker.image().topic(offsets_topic);
+  const std::optional<Kind> kind = kind_of(exchange.request);
+  if (!kind) return refusal(ErrorCode::invalid_request, "Unknown kind of coordinator.");
+  const metadata::Topic* topic = broker.image().topic(kind->topic);
   if (topic == nullptr) {
     return refusal(ErrorCode::coordinator_not_available,
-                   "The topic __consumer_offsets has not been created yet.");
+                   fmt::format("The topic {} has not been created yet.", kind->topic));
   }
   const int32_t index = coordinator::partition_for(key, topic->partition_count());
   const auto address = ClusterView(broker, exchange.peer()).address_of(topic->partition(index)->leader);
-  if (!address) return refusal(ErrorCode::coordinator_not_available, "The group's partition has no leader.");
+  if (!address)
+    return refusal(ErrorCode::coordinator_not_available, "The coordinator's partition has no leader.");
   return {key, address->id, address->host, address->port, ErrorCode::none, std::nullopt};
 }
 
@@ -49,21 +58,22 @@ void answer(const Broker& broker, Exchange<FindCoordinatorRequest>& exchange) {
 }  // namespace
 
 void handle(Broker& broker, Exchange<FindCoordinatorRequest> exchange) {
-  if (exchange.request.key_type != group_key || broker.image().topic(offsets_topic) != nullptr) {
-    return answer(broker, exchange);
-  }
-  create_missing_topics(
-      broker, {std::string(offsets_topic)},
-      [&broker, exchange = std::move(exchange)](const ControllerLink::Creations& creations) mutable {
-        for (const auto& [name, error] : creations) {
-          if (error != ErrorCode::invalid_replication_factor) continue;
-          broker.loop().logger("groups").warning(
-              "Groups cannot work until {} exists, and there are too few brokers for it. Start "
-              "more, or lower offsets.topic.replication.factor",
-              name);
-        }
-        answer(broker, exchange);
-      });
+  const std::optional<Kind> kind = kind_of(exchange.request);
+  if (!kind || broker.image().topic(kind->topic) != nullptr) return answer(broker, exchange);
+  create_missing_topics(broker, {std::string(kind->topic)},
+                        [&broker, kind = *kind,
+                         exchange = std::move(exchange)](const ControllerLink::Creations& creations) mutable {
+                          for (const auto& [name, error] : creations) {
+                            if (error != ErrorCode::invalid_replication_factor) continue;
+                            broker.loop()
+                                .logger("coordinator")
+                                .warning(
+                                    "{} cannot work until {} exists, and there are too few brokers for it. "
+                                    "Start more, or lower {}",
+                                    kind.users, name, kind.replicas_setting);
+                          }
+                          answer(broker, exchange);
+                        });
 }
 
 }  // namespace skidway::broker

@@ -52,13 +52,16 @@ struct Query {
     if (error != ErrorCode::none) return error;
     if (!version_may_ask(timestamp, version)) return ErrorCode::unsupported_version;
     const bool consumer = asker == NodeId();
-    const Offset end = consumer ? partition.high_watermark() : partition.log().end_offset();
+    const Offset end = !consumer        ? partition.log().end_offset()
+                       : committed_only ? partition.last_stable_offset()
+                                        : partition.high_watermark();
     const Result<std::optional<log::TimestampedOffset>> found = find(partition, end);
     if (!found) return ErrorCode::kafka_storage_error;
 
     const bool visible = *found && (timestamp == latest || (*found)->offset < end || asks_for_start());
     // The last leader may have shown more than this one can yet, and an answer must never go back.
-    if (consumer && end < partition.epoch_start_offset() && (timestamp == latest || !visible)) {
+    if (consumer && partition.high_watermark() < partition.epoch_start_offset() &&
+        (timestamp == latest || !visible)) {
       return version >= 5 ? ErrorCode::offset_not_available : ErrorCode::leader_not_available;
     }
     if (!visible) return ErrorCode::none;
@@ -85,6 +88,7 @@ struct Query {
   LeaderEpoch current_leader_epoch;
   int64_t timestamp;
   int16_t version;
+  bool committed_only;
 };
 
 }  // namespace
@@ -110,7 +114,7 @@ void handle(Broker& broker, Exchange<ListOffsetsRequest> exchange) {
       if (times > 0) answers.push_back({index, ErrorCode::invalid_request});
       if (times != 1) continue;
       const Query query{request.replica_id, partition.current_leader_epoch, partition.timestamp,
-                        gathering->exchange.version()};
+                        gathering->exchange.version(), request.isolation_level == 1};
       ask_partition(broker, gathering, topic.name, index, &answers.back(), query);
     }
   }

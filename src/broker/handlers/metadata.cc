@@ -81,7 +81,8 @@ std::vector<std::string> topics_to_create(const Broker& broker, const MetadataRe
   std::set<std::string> names;
   for (const auto& asked : *request.topics) {
     if (!asked.name || !asked.topic_id.is_zero() || broker.image().topic(*asked.name) != nullptr) continue;
-    const bool ours_to_create = !is_internal_topic(*asked.name) || *asked.name == offsets_topic;
+    const bool ours_to_create = !is_internal_topic(*asked.name) || *asked.name == offsets_topic ||
+                                *asked.name == metadata::transactions_topic;
     if (ours_to_create && metadata::check_topic_name(*asked.name) && names.size() < most_creations)
       names.insert(*asked.name);
   }

@@ -74,9 +74,8 @@ void handle(Broker& broker, Exchange<OffsetFetchRequest> exchange) {
     Broker& home = home_of_group(broker, groups[i].group_id);
     broker.ask<Fetched>(
         home,
-        [group = std::move(groups[i]), version](Broker& there, auto answer) {
-          answer(there.groups().fetch(group, version));
-        },
+        [group = std::move(groups[i]), version, stable = gathering->exchange.request.require_stable](
+            Broker& there, auto answer) { answer(there.groups().fetch(group, version, stable)); },
         [gathering, i, version](Fetched group) {
           if (version < first_batched_version) answer_single_group(*gathering, group);
           gathering->response.groups[i] = std::move(group);

@@ -1,5 +1,6 @@
 #include "broker/cluster_view.h"
 #include "broker/handlers.h"
+#include "broker/transaction_gate.h"
 #include "protocol/messages/produce_request.h"
 #include "protocol/record_batch.h"
 
@@ -12,6 +13,8 @@ using PartitionResponse = protocol::ProduceResponse::PartitionProduceResponse;
 
 constexpr int16_t first_version_with_batches = 3;
 constexpr int16_t first_version_with_zstd = 7;
+constexpr int16_t first_version_with_abortable = 11;
+constexpr int16_t first_version_that_adds_partitions = 12;
 constexpr int16_t first_version_with_topic_ids = 13;
 
 // One partition's share of a request, on its way to that partition's loop.
@@ -22,6 +25,7 @@ struct Append {
   Acks acks;
   Duration timeout;
   int16_t version;
+  std::optional<std::string> transactional_id;
 };
 
 PartitionResponse refusal(ErrorCode code, std::optional<std::string> message = {}) {
@@ -45,6 +49,35 @@ protocol::BatchRules rules_for(const config::TopicSettings& topic, int64_t now_m
   };
 }
 
+void store(replication::Partition& partition, Append append, int64_t append_time_ms, log::Origin origin,
+           runtime::Callback<PartitionResponse> done) {
+  auto answer = [append_time_ms, done = std::move(done)](const replication::AppendOutcome& outcome) mutable {
+    done({.error_code = outcome.error,
+          .base_offset = outcome.first_offset,
+          .log_append_time_ms = append_time_ms,
+          .log_start_offset = outcome.log_start_offset});
+  };
+  partition.append(std::move(append.records), append.acks, append.timeout, std::move(answer), origin);
+}
+
+PartitionResponse refusal_at_gate(replication::Partition& partition, ErrorCode error, int16_t version) {
+  switch (error) {
+    case ErrorCode::transaction_abortable:
+      return refusal(version >= first_version_with_abortable ? error : ErrorCode::invalid_txn_state,
+                     "The partition is not in the producer's open transaction.");
+    case ErrorCode::concurrent_transactions:
+    case ErrorCode::not_enough_replicas:
+      partition.refuse_for_now(ErrorCode::not_enough_replicas);
+      return refusal(version >= first_version_that_adds_partitions ? error : ErrorCode::not_enough_replicas,
+                     "The transaction's coordinator cannot confirm the partition now.");
+    case ErrorCode::not_leader_or_follower:
+    case ErrorCode::kafka_storage_error:
+      return refusal(partition.refuse_for_now(error));
+    default:
+      return refusal(error);
+  }
+}
+
 void append_here(Broker& home, Append append, runtime::Callback<PartitionResponse> done) {
   const auto& [topic, index] = append.name;
   replication::Partition* partition = home.replicas().find(topic, index);
@@ -64,19 +97,26 @@ void append_here(Broker& home, Append append, runtime::Callback<PartitionRespons
       response.record_errors.push_back({record, std::move(message)});
     return done(std::move(response));
   }
-  // No coordinator would ever end its transaction.
-  if (protocol::BatchView(batch->span()).is_transactional()) {
-    return done(refusal(ErrorCode::invalid_txn_state, "This broker does not support transactions."));
-  }
+  append.records = std::move(*batch);
   const int64_t append_time_ms = rules.log_append_time ? rules.now_ms : -1;
-  partition->append(
-      std::move(*batch), append.acks, append.timeout,
-      [append_time_ms, done = std::move(done)](const replication::AppendOutcome& outcome) mutable {
-        done({.error_code = outcome.error,
-              .base_offset = outcome.first_offset,
-              .log_append_time_ms = append_time_ms,
-              .log_start_offset = outcome.log_start_offset});
-      });
+  const protocol::BatchView view(append.records.span());
+  if (!view.is_transactional())
+    return store(*partition, std::move(append), append_time_ms, {}, std::move(done));
+  if (!append.transactional_id) {
+    return done(refusal(ErrorCode::transactional_id_authorization_failed,
+                        "The batch is transactional, but the request has no transactional id."));
+  }
+
+  const bool newer_protocol = append.version >= first_version_that_adds_partitions;
+  TransactionGate::Claim claim{
+      std::move(*append.transactional_id), {view.producer_id(), view.producer_epoch()}, newer_protocol};
+  auto proceed = [partition, append = std::move(append), append_time_ms, newer_protocol,
+                  done = std::move(done)](ErrorCode error) mutable {
+    if (error != ErrorCode::none) return done(refusal_at_gate(*partition, error, append.version));
+    store(*partition, std::move(append), append_time_ms, {.epoch_per_transaction = newer_protocol},
+          std::move(done));
+  };
+  home.transaction_gate().admit(*partition, std::move(claim), std::move(proceed));
 }
 
 // What can be refused without looking at the partition.
@@ -91,7 +131,8 @@ ErrorCode check_topic(const Exchange<ProduceRequest>& exchange, const metadata::
 
 void arrived(const Broker& broker, Gathering<ProduceRequest>& gathering) {
   if (!gathering.complete_with_this()) return;
-  auto& [exchange, response, awaited] = gathering;
+  Exchange<ProduceRequest>& exchange = gathering.exchange;
+  protocol::ProduceResponse& response = gathering.response;
   const bool silent = exchange.request.acks == 0;
   for (auto& topic : response.responses) {
     for (PartitionResponse& partition : topic.partition_responses) {
@@ -128,8 +169,8 @@ void handle(Broker& broker, Exchange<ProduceRequest> exchange) {
       PartitionResponse* answer = &answers.emplace_back(refusal(error));
       answer->index = data.index;
       if (error != ErrorCode::none) continue;
-      Append append{{topic.name, data.index},   topic.topic_id, *data.records.gather(), acks,
-                    Millis(request.timeout_ms), version};
+      Append append{{topic.name, data.index},   topic.topic_id, *data.records.gather(),  acks,
+                    Millis(request.timeout_ms), version,        request.transactional_id};
       gathering->expect();
       broker.ask<PartitionResponse>(
           broker.home_of(topic.name, data.index),

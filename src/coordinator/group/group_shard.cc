@@ -38,7 +38,8 @@ Result<> GroupShard::replay(const StateRecord& record) {
     const auto key = SKIDWAY_TRY(protocol::decode<protocol::OffsetCommitKey>(reader, 0));
     std::optional<protocol::OffsetCommitValue> value;
     if (record.value) value = SKIDWAY_TRY(decode_value<protocol::OffsetCommitValue>(*record.value));
-    offsets_.set(key, std::move(value));
+    value&& record.transaction.known() ? offsets_.hold(record.transaction, key, std::move(*value))
+                                       : offsets_.set(key, std::move(value));
   } else if (kind == RecordKind::group) {
     const auto key = SKIDWAY_TRY(protocol::decode<protocol::GroupMetadataKey>(reader, 0));
     stored_.erase(key.group);
@@ -175,17 +176,22 @@ void GroupShard::leave(const protocol::LeaveGroupRequest& request,
 }
 
 void GroupShard::commit(protocol::OffsetCommitRequest request, int16_t version,
-                        runtime::Callback<protocol::OffsetCommitResponse> reply) {
+                        runtime::Callback<protocol::OffsetCommitResponse> reply, Producer producer) {
   ErrorCode error = ErrorCode::none;
+  // Before KIP-447 a producer named no member, and was fenced by its transactional id alone.
+  const bool nameless = producer.id.known() && request.generation_id_or_member_epoch < 0 &&
+                        request.member_id.empty() && !request.group_instance_id;
   if (Group* group = find(request.group_id)) {
-    error = group->admit_commit(request, version);
+    if (!nameless) error = group->admit_commit(request, version);
+    // The next owner waits for the transaction, when it asks for stable offsets.
+    if (producer.id.known() && error == ErrorCode::rebalance_in_progress) error = ErrorCode::none;
   } else if (request.generation_id_or_member_epoch >= 0) {
     error = offsets_.has_group(request.group_id)                   ? ErrorCode::unknown_member_id
             : version >= first_commit_version_with_group_not_found ? ErrorCode::group_id_not_found
                                                                    : ErrorCode::illegal_generation;
   }
   if (error != ErrorCode::none) return reply(refuse_commit(request, error));
-  offsets_.commit(std::move(request), version, std::move(reply));
+  offsets_.commit(std::move(request), version, std::move(reply), producer);
 }
 
 Offsets::FetchResponse GroupShard::fetch(const Offsets::FetchRequest& request, int16_t version) const {

@@ -21,6 +21,9 @@ class GroupShard final : public StateMachine {
   GroupShard(Shard& shard, const config::Settings& settings, const Topics& topics);
 
   Result<> replay(const StateRecord& record) override;
+  void end_transaction(ProducerId producer, bool commit) override {
+    offsets_.end_transaction(producer, commit);
+  }
   void on_loaded() override;
   void on_unloaded() override;
 
@@ -34,7 +37,7 @@ class GroupShard final : public StateMachine {
                  runtime::Callback<ConsumerGroup::Response> reply);
 
   void commit(protocol::OffsetCommitRequest request, int16_t version,
-              runtime::Callback<protocol::OffsetCommitResponse> reply);
+              runtime::Callback<protocol::OffsetCommitResponse> reply, Producer producer = {});
   Offsets::FetchResponse fetch(const Offsets::FetchRequest& request, int16_t version) const;
   Offsets& offsets() { return offsets_; }
 

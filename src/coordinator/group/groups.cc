@@ -104,16 +104,21 @@ void Groups::heartbeat(const ConsumerGroup::Request& request, const Caller& call
 }
 
 void Groups::commit(protocol::OffsetCommitRequest request, int16_t version,
-                    runtime::Callback<protocol::OffsetCommitResponse> reply) {
+                    runtime::Callback<protocol::OffsetCommitResponse> reply, Producer producer) {
   const auto shard = coordinator_->shard_of(request.group_id);
   if (!shard) return reply(refuse_commit(request, shard.error()));
-  (*shard)->commit(std::move(request), version, std::move(reply));
+  (*shard)->commit(std::move(request), version, std::move(reply), producer);
 }
 
-Offsets::FetchResponse Groups::fetch(const Offsets::FetchRequest& request, int16_t version) {
+Shard* Groups::shard(int32_t partition) const { return coordinator_->shards().shard(partition); }
+
+Offsets::FetchResponse Groups::fetch(const Offsets::FetchRequest& request, int16_t version,
+                                     bool require_stable) {
   const auto shard = coordinator_->shard_of(request.group_id);
   if (!shard) return {.group_id = request.group_id, .error_code = shard.error()};
-  return (*shard)->fetch(request, version);
+  Offsets::FetchResponse response = (*shard)->fetch(request, version);
+  if (require_stable) (*shard)->offsets().hide_unstable(response);
+  return response;
 }
 
 protocol::DescribeGroupsResponse::DescribedGroup Groups::describe(const std::string& group_id,

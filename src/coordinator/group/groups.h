@@ -10,6 +10,7 @@
 
 #include "config/settings.h"
 #include "coordinator/group/caller.h"
+#include "coordinator/shard.h"
 #include "metadata/topic_name.h"
 #include "protocol/messages/consumer_group_describe_response.h"
 #include "protocol/messages/consumer_group_heartbeat_request.h"
@@ -52,10 +53,14 @@ class Groups {
   void heartbeat(const protocol::ConsumerGroupHeartbeatRequest& request, const Caller& caller,
                  runtime::Callback<protocol::ConsumerGroupHeartbeatResponse> reply);
 
+  // With a producer, as a part of its transaction: see `Shard::write`.
   void commit(protocol::OffsetCommitRequest request, int16_t version,
-              runtime::Callback<protocol::OffsetCommitResponse> reply);
+              runtime::Callback<protocol::OffsetCommitResponse> reply, Producer producer = {});
+  // Null unless that partition of `offsets_topic` is led here.
+  Shard* shard(int32_t partition) const;
   protocol::OffsetFetchResponse::OffsetFetchResponseGroup fetch(
-      const protocol::OffsetFetchRequest::OffsetFetchRequestGroup& request, int16_t version);
+      const protocol::OffsetFetchRequest::OffsetFetchRequestGroup& request, int16_t version,
+      bool require_stable);
 
   protocol::DescribeGroupsResponse::DescribedGroup describe(const std::string& group_id, int16_t version);
   protocol::ConsumerGroupDescribeResponse::DescribedGroup describe_consumers(const std::string& group_id);

@@ -63,6 +63,47 @@ OffsetCommitResponse refuse_commit(const OffsetCommitRequest& request, ErrorCode
 }
 
 void Offsets::set(const OffsetCommitKey& key, std::optional<OffsetCommitValue> value) {
+  if (!held_.empty()) held_.erase({key.group, {key.topic, key.partition}});
+  store(key, std::move(value));
+}
+
+void Offsets::hold(ProducerId producer, const OffsetCommitKey& key, OffsetCommitValue value) {
+  const HeldKey place{key.group, {key.topic, key.partition}};
+  std::vector<Held>& held = held_[place];
+  std::erase_if(held, [&](const Held& earlier) { return earlier.first == producer; });
+  held.emplace_back(producer, std::move(value));
+  held_by_[producer].insert(place);
+}
+
+void Offsets::end_transaction(ProducerId producer, bool commit) {
+  const auto ended = held_by_.extract(producer);
+  if (!ended) return;
+  for (const HeldKey& place : ended.mapped()) {
+    std::vector<Held>& held = held_[place];
+    if (const auto own = std::ranges::find(held, producer, &Held::first); own != held.end()) {
+      const auto& [group, partition] = place;
+      if (commit && !vanished(partition.topic, own->second))
+        store({group, partition.topic, partition.partition}, std::move(own->second));
+      held.erase(commit ? held.begin() : own, own + 1);
+    }
+    if (held.empty()) held_.erase(place);
+  }
+}
+
+void Offsets::hide_unstable(FetchResponse& response) const {
+  if (held_.empty()) return;
+  for (auto& topic : response.topics) {
+    const auto by_id = topic.name.empty() ? topics_.with_id(topic.topic_id) : std::nullopt;
+    HeldKey place{response.group_id, {by_id ? std::string(by_id->name) : topic.name}};
+    for (FetchedPartition& partition : topic.partitions) {
+      place.second.partition = partition.partition_index;
+      if (held_.contains(place))
+        partition = not_committed(partition.partition_index, ErrorCode::unstable_offset_commit);
+    }
+  }
+}
+
+void Offsets::store(const OffsetCommitKey& key, std::optional<OffsetCommitValue> value) {
   ByTopic& topics = groups_[key.group];
   ByPartition& partitions = topics[key.topic];
   if (value) {
@@ -91,7 +132,7 @@ ErrorCode Offsets::check(const std::optional<Topics::Topic>& topic, int16_t vers
 }
 
 void Offsets::commit(OffsetCommitRequest request, int16_t version,
-                     runtime::Callback<OffsetCommitResponse> reply) {
+                     runtime::Callback<OffsetCommitResponse> reply, Producer producer) {
   const int64_t now_ms = shard_.loop().wall_time_ms();
   const int64_t expiry_ms =
       request.retention_time_ms < 0 ? -1 : now_ms + std::min(request.retention_time_ms, INT64_MAX - now_ms);
@@ -121,16 +162,18 @@ void Offsets::commit(OffsetCommitRequest request, int16_t version,
     }
   }
   if (records.empty()) return reply(std::move(response));
-  if (const ErrorCode error = shard_.write(records); error != ErrorCode::none) {
+  if (const ErrorCode error = producer.id.known() ? shard_.write(records, producer) : shard_.write(records);
+      error != ErrorCode::none) {
     fail_accepted(response,
                   error == ErrorCode::message_too_large ? ErrorCode::invalid_commit_offset_size : error);
     return reply(std::move(response));
   }
   under_way_.push_back(std::move(entries));
   shard_.after_commit(
-      [this, response = std::move(response), reply = std::move(reply)](ErrorCode error) mutable {
+      [this, producer, response = std::move(response), reply = std::move(reply)](ErrorCode error) mutable {
         for (auto& [key, value] : under_way_.front()) {
-          if (error == ErrorCode::none && !vanished(key.topic, value)) set(key, std::move(value));
+          if (error != ErrorCode::none || vanished(key.topic, value)) continue;
+          producer.id.known() ? hold(producer.id, key, std::move(value)) : set(key, std::move(value));
         }
         under_way_.pop_front();
         fail_accepted(response, error);
@@ -144,6 +187,9 @@ std::set<TopicPartition> Offsets::being_committed(const std::string& group_id) c
     if (entries.front().first.group != group_id) continue;
     for (const auto& [key, value] : entries) partitions.insert({key.topic, key.partition});
   }
+  for (auto held = held_.lower_bound({group_id, {}}); held != held_.end() && held->first.first == group_id;
+       ++held)
+    partitions.insert(held->first.second);
   return partitions;
 }
 

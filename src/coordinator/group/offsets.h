@@ -1,5 +1,6 @@
 // The offsets that the groups of one shard have committed. An offset is seen only once its record has
-// committed, and only for as long as the topic that it was committed for exists.
+// committed, and its transaction if it has one, and only for as long as the topic that it was committed for
+// exists. Of the records of a key that count, the last in the log wins, as it does in compaction.
 #pragma once
 
 #include <deque>
@@ -34,10 +35,15 @@ class Offsets {
       : shard_(shard), topics_(topics), max_metadata_bytes_(max_metadata_bytes) {}
 
   void set(const protocol::OffsetCommitKey& key, std::optional<protocol::OffsetCommitValue> value);
-  // The request has been admitted by its group.
+  // Until the producer's transaction ends.
+  void hold(ProducerId producer, const protocol::OffsetCommitKey& key, protocol::OffsetCommitValue value);
+  void end_transaction(ProducerId producer, bool commit);
+  // The request has been admitted by its group. The producer is unknown outside a transaction.
   void commit(protocol::OffsetCommitRequest request, int16_t version,
-              runtime::Callback<protocol::OffsetCommitResponse> reply);
+              runtime::Callback<protocol::OffsetCommitResponse> reply, Producer producer = {});
   FetchResponse fetch(const FetchRequest& request, int16_t version) const;
+  // Puts an error in the place of each offset that an open transaction may yet change.
+  void hide_unstable(FetchResponse& response) const;
 
   // These take effect when their records commit, and so after any commit that is under way. The shard must be
   // writable.
@@ -57,6 +63,10 @@ class Offsets {
   using ByTopic = std::map<std::string, ByPartition, std::less<>>;
   using Entry = std::pair<protocol::OffsetCommitKey, protocol::OffsetCommitValue>;
 
+  using HeldKey = std::pair<std::string, TopicPartition>;
+  using Held = std::pair<ProducerId, protocol::OffsetCommitValue>;
+
+  void store(const protocol::OffsetCommitKey& key, std::optional<protocol::OffsetCommitValue> value);
   std::optional<Topics::Topic> resolve(const std::string& name, Uuid id, int16_t version) const;
   ErrorCode check(const std::optional<Topics::Topic>& topic, int16_t version,
                   const protocol::OffsetCommitRequest::OffsetCommitRequestPartition& partition) const;
@@ -72,6 +82,9 @@ class Offsets {
   std::map<std::string, ByTopic> groups_;
   // Commits whose records are written and not yet committed, the oldest first.
   std::deque<std::vector<Entry>> under_way_;
+  // The commits of open transactions, in the order of their records.
+  std::map<HeldKey, std::vector<Held>> held_;
+  std::map<ProducerId, std::set<HeldKey>> held_by_;
 };
 
 }  // namespace skidway::coordinator
