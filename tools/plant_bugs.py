@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 class Simulation:
     program: str
     tests: str
-    # For a bug in these folders of src/, it runs before the others.
+    # For a bug in a file of src/ that starts so, it runs before the others.
     first_for: tuple[str, ...] = ()
 
 
@@ -27,7 +27,19 @@ SIMULATIONS = (
     Simulation("sim_cluster", "Faults.*"),
     Simulation("unit_raft", "*Quorum*", ("raft/",)),
     Simulation("sim_cluster", "Groups.*", ("coordinator/group/",)),
-    Simulation("sim_cluster", "-Faults.*:Groups.*"),
+    Simulation(
+        "sim_cluster",
+        "Transactions.*",
+        (
+            "coordinator/transaction/",
+            "broker/transaction",
+            "log/aborts",
+            "log/sieve",
+            "log/producer_state",
+            "coordinator/group/offsets",
+        ),
+    ),
+    Simulation("sim_cluster", "-Faults.*:Groups.*:Transactions.*"),
 )
 
 
@@ -185,6 +197,67 @@ BUGS = (
         "coordinator/group/consumer_group.cc",
         "return found != held->end() && found->second <= epoch;",
         "return found == held->end() || found->second <= epoch;",
+    ),
+    Bug(
+        "markers-before-the-decision-commits",
+        "coordinator/transaction/transaction_shard.cc",
+        "shard_.after_commit([this, &id, &entry](ErrorCode error) {"
+        " if (error == ErrorCode::none) begin_markers(id, entry); });",
+        "entry.timer.start(0ms, [this, &id, &entry] { begin_markers(id, entry); });",
+    ),
+    Bug(
+        "decision-answered-before-its-commit",
+        "coordinator/transaction/transaction_shard.cc",
+        "shard_.has_committed(entry.batch) ?",
+        "shard_.has_committed(0) ?",
+    ),
+    Bug(
+        "next-coordinator-sends-no-markers",
+        "coordinator/transaction/transaction_shard.cc",
+        "for (auto& [id, entry] : entries_) watch(id, entry);",
+        "for (auto& [id, entry] : entries_) if (!entry.transaction.is_ending()) watch(id, entry);",
+    ),
+    Bug(
+        "refused-marker-counts",
+        "coordinator/transaction/transaction_shard_markers.cc",
+        "receipt == ErrorCode::none ||",
+        "receipt != ErrorCode::request_timed_out ||",
+    ),
+    Bug(
+        "fenced-producer-goes-on",
+        "coordinator/transaction/transaction.cc",
+        "claimed.epoch == current.producer.epoch ? ErrorCode::none",
+        "claimed.epoch <= current.producer.epoch ? ErrorCode::none",
+    ),
+    Bug(
+        "records-without-verification",
+        "broker/transaction_gate.cc",
+        "open || !checks ?",
+        "open || !checks || !claim.adds_partition ?",
+    ),
+    Bug(
+        "aborted-list-ends-early",
+        "log/aborts.cc",
+        "entry.last_stable_offset >= to",
+        "entry.marker_offset >= to",
+    ),
+    Bug(
+        "compaction-keeps-aborted-keys",
+        "log/sieve.cc",
+        "batch.is_control() || is_aborted(batch)",
+        "batch.is_control()",
+    ),
+    Bug(
+        "snapshot-forgets-open-transactions",
+        "log/producer_state.cc",
+        "store_big_endian(at + 38, producer.transaction_start.value);",
+        "store_big_endian(at + 38, int64_t{-1});",
+    ),
+    Bug(
+        "aborted-offsets-count",
+        "coordinator/group/offsets.cc",
+        "if (commit && !vanished(partition.topic, own->second))",
+        "if (!vanished(partition.topic, own->second))",
     ),
 )
 

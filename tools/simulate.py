@@ -1,4 +1,4 @@
-"""Runs the simulator's fault test on fresh seeds, on every core, until the time is up or a seed fails."""
+"""Runs the simulator's fault tests on fresh seeds, on every core, until the time is up or a seed fails."""
 
 import argparse
 import os
@@ -14,13 +14,13 @@ from threading import Event
 SEEDS_PER_RUN = 200
 
 
-def keep_running(program: Path, deadline: float, failed: Event) -> int:
+def keep_running(program: Path, suite: str, deadline: float, failed: Event) -> int:
     passed = 0
     while time.monotonic() < deadline and not failed.is_set():
         first = random.randrange(1 << 40)
         seeds = {"SKIDWAY_SIM_SEEDS": f"{first}-{first + SEEDS_PER_RUN - 1}"}
         done = subprocess.run(
-            [program, "--gtest_filter=Faults.*"], env=os.environ | seeds, capture_output=True, text=True
+            [program, f"--gtest_filter={suite}.*"], env=os.environ | seeds, capture_output=True, text=True
         )
         if done.returncode == 0:
             passed += SEEDS_PER_RUN
@@ -34,11 +34,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path)
     parser.add_argument("--minutes", type=float, default=45)
+    parser.add_argument("--suite", choices=("Faults", "Groups", "Transactions"), default="Faults")
     options = parser.parse_args()
     deadline, failed = time.monotonic() + 60 * options.minutes, Event()
     cores = len(os.sched_getaffinity(0))
     with ThreadPoolExecutor(cores) as pool:
-        passed = sum(pool.map(lambda _: keep_running(options.program, deadline, failed), range(cores)))
+        passed = sum(
+            pool.map(lambda _: keep_running(options.program, options.suite, deadline, failed), range(cores))
+        )
     print(f"{passed} seeds passed")
     return 1 if failed.is_set() else 0
 

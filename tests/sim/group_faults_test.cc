@@ -73,15 +73,7 @@ int run_groups_under_faults(World& world) {
   }
   expect_progress(world, groups);
 
-  Nemesis nemesis(world, cluster, true);
-  const Instant end = world.now() + 60s;
-  for (int faults = 0; faults < 10 || world.now() < end; ++faults) {
-    nemesis.strike();
-    world.run_for(random.between(0ms, random.one_in(3) ? 5s : 200ms));
-    nemesis.relent(random.one_in(2) ? 1 : 2);
-    world.run_for(random.between(0ms, random.one_in(2) ? 6s : 100ms));
-  }
-  nemesis.relent(1);
+  Nemesis(world, cluster, true).rage(6s);
   cluster.keep_running();
   expect_progress(world, groups);
   return std::ranges::min(groups, {}, [](const auto& group) { return group.ledger.refused_former_owners; })

@@ -144,6 +144,18 @@ std::string Nemesis::hit_network(int node) {
                      isolated ? "all others" : "the next");
 }
 
+void Nemesis::rage(Duration longest_calm) {
+  runtime::Random& random = world_.random();
+  const Instant end = world_.now() + 60s;
+  for (int faults = 0; faults < 10 || world_.now() < end; ++faults) {
+    strike();
+    world_.run_for(random.between(0ms, random.one_in(3) ? 5s : 200ms));
+    relent(random.one_in(2) ? 1 : 2);
+    world_.run_for(random.between(0ms, random.one_in(2) ? longest_calm : 100ms));
+  }
+  relent(1);
+}
+
 void Nemesis::relent(uint64_t odds) {
   runtime::Random& random = world_.random();
   if (random.one_in(odds)) world_.heal();

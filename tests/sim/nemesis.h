@@ -18,6 +18,8 @@ class Nemesis {
   void strike();
   // Undoes each fault that lasts, with a chance of one in `odds`.
   void relent(uint64_t odds);
+  // At least ten faults in at least a minute, with calms of up to `longest_calm`. None lasts beyond the call.
+  void rage(Duration longest_calm);
 
  private:
   int any_node() { return static_cast<int>(world_.random().below(cluster_.size())); }

@@ -10,6 +10,18 @@ void Route::fix_on(NodeId broker) {
   fixed_ = true;
 }
 
+Route Route::twin() const {
+  Route other(loop_, brokers_, partition_, topic_);
+  other.transactional_id_ = transactional_id_;
+  if (client_) other.connect(client_->endpoint());
+  return other;
+}
+
+runtime::Task<> Route::back_off() {
+  if (!fixed_) client_.reset();
+  co_await runtime::sleep(loop_, backoff);
+}
+
 runtime::Task<> Route::create(protocol::CreateTopicsRequest request) {
   using protocol::ErrorCode;
   while (true) {
@@ -31,7 +43,9 @@ runtime::Task<Route::TopicMetadata> Route::describe() {
 
 runtime::Task<> Route::find() {
   NodeId broker;
-  const protocol::FindCoordinatorRequest request{.coordinator_keys = {ledger_group}};
+  const protocol::FindCoordinatorRequest request{
+      .key_type = static_cast<int8_t>(transactional_id_ ? 1 : 0),
+      .coordinator_keys = {transactional_id_.value_or(ledger_group)}};
   while (!broker.known()) {
     if (partition_) {
       const TopicMetadata metadata = co_await describe();

@@ -1,5 +1,5 @@
-// A simulated client's connection to the broker that it takes to lead a partition, or to coordinate the
-// group.
+// A simulated client's connection to the broker that it takes to lead a partition, or to coordinate the group
+// or a transaction.
 #pragma once
 
 #include <memory>
@@ -27,15 +27,28 @@ class Route {
   // From now on it leads there, whatever the answers.
   void fix_on(NodeId broker);
 
+  void lead_to_transaction(std::string id) { transactional_id_ = std::move(id); }
+  // One that leads to the same place, on a connection of its own.
+  Route twin() const;
+
+  template <class Request>
+  runtime::Task<rpc::Client::Answer<Request>> ask(Request request, int16_t version = Request::max_version) {
+    if (!client_) co_await find();
+    const runtime::Future<rpc::Client::Answer<Request>> answer;
+    client_->send_versioned<Request>([request = std::move(request)](int16_t) { return request; }, timeout,
+                                     answer.callback(), version);
+    co_return co_await answer;
+  }
+  // After an answer that was no good.
+  runtime::Task<> back_off();
+
   // Asks until there is an answer that `error_of` finds no error in.
   template <class Request, class ErrorOf>
   runtime::Task<typename Request::Response> insist(Request request, ErrorOf error_of) {
     while (true) {
-      if (!client_) co_await find();
-      auto response = co_await client_->call(request, timeout);
+      auto response = co_await ask(request);
       if (response && error_of(*response) == protocol::ErrorCode::none) co_return std::move(*response);
-      if (!fixed_) client_.reset();
-      co_await runtime::sleep(loop_, backoff);
+      co_await back_off();
     }
   }
 
@@ -63,6 +76,7 @@ class Route {
   const std::vector<Endpoint>& brokers_;
   std::optional<int32_t> partition_;
   const char* topic_;
+  std::optional<std::string> transactional_id_;
   std::unique_ptr<rpc::Client> client_;
   bool fixed_ = false;
 };

@@ -48,6 +48,8 @@ Ruling confirm(const Transaction& current, bool commit) {
 // Whether it is who the producer was before the decision that gave it a new epoch.
 bool is_predecessor(const Transaction& current, Producer claimed) {
   if (current.state == State::empty || current.state == State::ongoing) return false;
+  // Otherwise the epoch came from InitProducerId, and is a rival's.
+  if (current.protocol < metadata::epoch_per_transaction_version) return false;
   if (claimed.id == current.producer.id)
     return claimed.epoch + 1 == current.producer.epoch && current.successor().epoch <= last_usable_epoch;
   return claimed.id.known() && claimed == Producer{current.previous_id, last_usable_epoch} &&
@@ -61,8 +63,7 @@ Ruling init(const Transaction& current, Producer claimed, int32_t timeout_ms, co
   const bool repeats =
       continues && claimed.epoch == current.last_epoch &&
       claimed.id == (current.producer.epoch == 0 ? current.previous_id : current.producer.id);
-  if (continues && claimed != current.successor() && (!repeats || current.state == State::ongoing))
-    return {ErrorCode::producer_fenced};
+  if (continues && claimed != current.successor() && !repeats) return {ErrorCode::producer_fenced};
   if (current.is_ending()) return {needs_markers};
   if (current.state == State::ongoing) {
     Ruling abort = prepare(current, false, given.level, true, given);
@@ -93,6 +94,7 @@ Ruling add(const Transaction& current, Producer claimed, std::span<const TopicPa
   Transaction next = current;
   if (next.is_idle()) next.started_ms = given.now_ms;
   next.state = State::ongoing;
+  next.last_epoch = -1;
   next.protocol = protocol;
   next.partitions.insert(partitions.begin(), partitions.end());
   return {ErrorCode::none, std::move(next)};
