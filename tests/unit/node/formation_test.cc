@@ -234,7 +234,7 @@ TEST_F(Formatting, APowerCutAtAnyStepLeavesDirectoriesEmptyOrWhole) {
       ASSERT_TRUE(again) << again.error().message;
       EXPECT_TRUE(!finished || again->directories.empty());
       const Storage storage = Storage::open(fresh, settings).value();
-      EXPECT_EQ(storage.bootstrap_records().value().size(), 4);
+      EXPECT_EQ(storage.bootstrap_records().value().size(), 5U);
       const raft::SnapshotContents zero = raft::Files(fresh, "/a").read_snapshot({}).value();
       EXPECT_TRUE(zero.membership->voters.contains({NodeId(1), storage.directory_id("/a")}));
     }
