@@ -126,18 +126,40 @@ Task<std::map<NodeId, std::vector<Led>>> by_leader(Brokers& brokers, std::set<To
   co_return led;
 }
 
-std::optional<int64_t> first_timestamp(const Bytes& batches, Offset from) {
+// Moves `from` past the batches that have nothing for a consumer.
+std::optional<int64_t> first_timestamp(const Bytes& batches, Offset& from) {
   protocol::BatchSplitter splitter(batches.span());
   protocol::Decompressor decompressor;
   while (const std::optional<protocol::BatchView> batch = splitter.next()) {
-    const auto records =
-        protocol::read_records(*batch, decompressor).value_or(std::vector<protocol::Record>());
+    const auto records = protocol::read_records(*batch, decompressor);
+    if (!records) break;
     const auto first =
-        std::ranges::find_if(records, [&](const protocol::Record& record) { return record.offset >= from; });
-    if (first != records.end())
-      return first->timestamp_ms < 0 ? std::nullopt : std::optional(first->timestamp_ms);
+        std::ranges::find_if(*records, [&](const protocol::Record& record) { return record.offset >= from; });
+    if (first != records->end() && !batch->is_control()) return first->timestamp_ms;
+    from = std::max(from, batch->end_offset());
   }
   return std::nullopt;
+}
+
+// Fails only if the leader does not answer.
+Task<Result<std::optional<int64_t>>> find_timestamp(Brokers& brokers, NodeId leader, Led partition,
+                                                    Offset from) {
+  for (Offset asked; std::exchange(asked, from) != from;) {
+    protocol::FetchRequest request;
+    request.topics = {
+        {partition.name.topic,
+         partition.topic_id,
+         {{.partition = partition.name.partition, .fetch_offset = from, .partition_max_bytes = 4096}}}};
+    const auto response = co_await brokers.broker(leader)->call(request, request_timeout);
+    if (!response) co_return std::unexpected(response.error());
+    if (response->responses.empty() || first_error(response->responses[0].partitions) != ErrorCode::none)
+      break;
+    const auto& fetched = response->responses[0].partitions[0];
+    if (const auto timestamp_ms = first_timestamp(fetched.records.gather().value_or(Bytes()), from))
+      co_return *timestamp_ms < 0 ? std::nullopt : timestamp_ms;
+    if (from >= fetched.high_watermark) co_return nothing_unread;
+  }
+  co_return std::nullopt;
 }
 
 }  // namespace
@@ -246,17 +268,10 @@ Task<std::map<TopicPartition, int64_t>> find_timestamps(Brokers& brokers, Offset
   std::map<TopicPartition, int64_t> timestamps;
   const auto leaders = co_await by_leader(brokers, partitions);
   for (const auto& [leader, led] : leaders) {
-    for (const auto& [topic_id, name] : led) {
-      protocol::FetchRequest request;
-      request.topics = {
-          {name.topic,
-           topic_id,
-           {{.partition = name.partition, .fetch_offset = offsets[name], .partition_max_bytes = 4096}}}};
-      const auto response = co_await brokers.broker(leader)->call(request, request_timeout);
-      if (!response) break;
-      if (response->responses.empty() || response->responses[0].partitions.empty()) continue;
-      const Bytes batches = response->responses[0].partitions[0].records.gather().value_or(Bytes());
-      if (const auto timestamp_ms = first_timestamp(batches, offsets[name])) timestamps[name] = *timestamp_ms;
+    for (const Led& partition : led) {
+      const auto timestamp_ms = co_await find_timestamp(brokers, leader, partition, offsets[partition.name]);
+      if (!timestamp_ms) break;
+      if (const std::optional<int64_t> found = *timestamp_ms) timestamps[partition.name] = *found;
     }
   }
   co_return timestamps;

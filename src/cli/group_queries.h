@@ -38,7 +38,9 @@ constexpr int64_t latest_offset = -1, earliest_offset = -2;
 // For a timestamp, or one of those two. A partition without a leader or an answer is left out.
 runtime::Task<Offsets> find_offsets(Brokers& brokers, std::vector<TopicPartition> partitions,
                                     int64_t timestamp_ms);
-// That of the first record from each offset on, where there is one with a timestamp.
+// Later than any record.
+constexpr int64_t nothing_unread = INT64_MAX;
+// That of the first record from each offset on, if it has one. Transactions' markers are no records.
 runtime::Task<std::map<TopicPartition, int64_t>> find_timestamps(Brokers& brokers, Offsets offsets);
 
 }  // namespace skidway::cli

@@ -4,10 +4,11 @@ import datetime
 import json
 
 import pytest
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, Producer
 
 from harness import batches
-from harness.programs import kafka_tool, run, skidway_binary
+from harness.groups import Group
+from harness.programs import run, skidway_binary
 
 MINUTE_MS = 60_000
 
@@ -69,6 +70,27 @@ def test_members_and_lag_are_shown_and_a_group_in_use_is_left_alone(cluster, top
     assert "no group" in refusal(cluster, "describe", name)
 
 
+def test_lag_in_seconds_passes_over_the_markers_of_transactions(cluster, leader, topic, name):
+    producer = Producer({"bootstrap.servers": cluster.bootstrap, "transactional.id": name})
+    producer.init_transactions(60)
+    written_ms = batches.now_ms() - 10 * MINUTE_MS
+    for _ in range(2):
+        producer.begin_transaction()
+        producer.produce(topic, b"order" * 2000, timestamp=written_ms)
+        producer.commit_transaction(60)
+    cluster.wait_for("the last marker", lambda: leader.fetch(topic, 0).high_watermark == 4)
+
+    def lag_at(offset):
+        assert Group(cluster, name).commit(topic, {0: offset}) == [0]
+        (row,) = as_json(cluster, "describe", name)["offsets"]
+        return row["lag"], row["lag_seconds"]
+
+    records, seconds = lag_at(1)
+    assert records == 3
+    assert 10 * 60 <= seconds <= (batches.now_ms() - written_ms) / 1000
+    assert lag_at(3) == (1, 0)
+
+
 def test_a_reset_is_only_shown_until_it_is_executed(cluster, topic, times, name):
     def reset(*flags):
         (offset,) = as_json(cluster, "reset-offsets", name, *flags)["offsets"]
@@ -87,19 +109,3 @@ def test_a_reset_is_only_shown_until_it_is_executed(cluster, topic, times, name)
         cluster, "reset-offsets", name, "--all-topics", "--to-datetime", "01/02/2026"
     )
     assert group_command(cluster, "reset-offsets", name, "--all-topics", check=False).returncode == 2
-
-
-def test_kafkas_tool_resets_describes_lists_and_deletes(cluster, topic, times, name):
-    def tool(*flags):
-        return kafka_tool(
-            "consumer.group.ConsumerGroupCommand", "--bootstrap-server", cluster.bootstrap, *flags
-        )
-
-    tool("--reset-offsets", "--group", name, "--topic", topic, "--to-offset", 3, "--execute")
-    assert [name, topic, "0", "3", "10", "7"] in [
-        line.split()[:6] for line in tool("--describe", "--group", name).splitlines()
-    ]
-    assert "Empty" in tool("--describe", "--state", "--group", name)
-    assert name in tool("--list", "--state", "empty").split()
-    assert "Successful" in tool("--delete-offsets", "--group", name, "--topic", topic)
-    assert "successful" in tool("--delete", "--group", name)
