@@ -24,13 +24,21 @@ from kafka.protocol.consumer import (
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 from kafka.protocol.metadata import FindCoordinatorRequest
 
-from harness import programs
+from harness import configs, programs
 from harness.cluster import Cluster
 from harness.node import Node
 from harness.wire import Code
 
 Partition = tuple[uuid.UUID, int]
 MOVING = (Code.COORDINATOR_LOAD_IN_PROGRESS, Code.COORDINATOR_NOT_AVAILABLE, Code.NOT_COORDINATOR)
+# Kafka's least session is 45 s unless a broker allows less.
+QUICK = {
+    "group.consumer.min.session.timeout.ms": 1000,
+    "group.consumer.min.heartbeat.interval.ms": 100,
+    "group.consumer.heartbeat.interval.ms": 200,
+    "group.consumer.assignment.interval.ms": 0,
+    "offsets.topic.num.partitions": 1,
+}
 
 
 @functools.cache
@@ -83,12 +91,13 @@ class Group:
         member: str = "",
         epoch: int = -1,
         version: int = 9,
+        metadata: str = "",
         **fields: int,
     ) -> list[int]:
         topic_type = OffsetCommitRequest.OffsetCommitRequestTopic
         partitions = [
             topic_type.OffsetCommitRequestPartition(
-                partition_index=index, committed_offset=offset, committed_metadata=""
+                partition_index=index, committed_offset=offset, committed_metadata=metadata
             )
             for index, offset in offsets.items()
         ]
@@ -129,6 +138,11 @@ class Group:
 
     def delete(self) -> int:
         return int(self.ask(DeleteGroupsRequest(version=2, groups_names=[self.id])).results[0].error_code)
+
+    def alter(self, **values: object) -> int:
+        """Changes its settings: `session_timeout_ms` stands for consumer.session.timeout.ms."""
+        wanted = configs.changes({f"consumer.{key.replace('_', '.')}": each for key, each in values.items()})
+        return int(self.ask(configs.alter(((configs.Type.GROUP, self.id), wanted))).responses[0].error_code)
 
     def describe_classic(self) -> Any:
         return self.ask(DescribeGroupsRequest(version=6, groups=[self.id])).groups[0]

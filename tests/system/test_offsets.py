@@ -28,6 +28,14 @@ def occupy(group, topic, protocol):
     return {"member": member.id, "epoch": member.epoch}, lambda: member.send(member_epoch=-1)
 
 
+@pytest.mark.parametrize(("letter", "most"), [("a", 4096), ("語", 4096), ("🚚", 2048)], ids=["1", "3", "4"])
+def test_a_commits_metadata_is_measured_in_utf_16(group, topic, letter, most):
+    assert group.commit(topic, {0: 1}, metadata=letter * most) == [Code.NONE]
+    assert group.commit(topic, {0: 2}, metadata=letter * most + "a") == [Code.OFFSET_METADATA_TOO_LARGE]
+    (stored,) = group.fetch().topics[0].partitions
+    assert (stored.committed_offset, stored.metadata) == (1, letter * most)
+
+
 def test_offsets_are_deleted_one_by_one(cluster, group, name):
     topic = cluster.create_topic(name, partitions=3)
     assert group.delete_offsets(topic, 0) == (Code.GROUP_ID_NOT_FOUND, [])

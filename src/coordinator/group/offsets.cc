@@ -23,6 +23,13 @@ StateRecord record_of(const OffsetCommitKey& key, const OffsetCommitValue& value
           encode_value(value, value.expire_timestamp < 0 ? value_version : value_version_with_expiry)};
 }
 
+// What Kafka holds against offset.metadata.max.bytes.
+int64_t utf16_length(std::string_view utf8) {
+  int64_t length = 0;
+  for (const unsigned char byte : utf8) length += byte >= 0xF0 ? 2 : (byte & 0xC0) == 0x80 ? 0 : 1;
+  return length;
+}
+
 void fail_accepted(OffsetCommitResponse& response, ErrorCode error) {
   for (auto& topic : response.topics) {
     for (auto& partition : topic.partitions) {
@@ -125,7 +132,7 @@ ErrorCode Offsets::check(const std::optional<Topics::Topic>& topic, int16_t vers
   if (!topic || partition.partition_index < 0 || partition.partition_index >= topic->partitions) {
     return ErrorCode::unknown_topic_or_partition;
   }
-  if (partition.committed_metadata && std::ssize(*partition.committed_metadata) > max_metadata_bytes_) {
+  if (partition.committed_metadata && utf16_length(*partition.committed_metadata) > max_metadata_bytes_) {
     return ErrorCode::offset_metadata_too_large;
   }
   return ErrorCode::none;
