@@ -11,19 +11,11 @@ from kafka.protocol.admin import ListConfigResourcesRequest
 from harness import configs, requests
 from harness.cluster import combined
 from harness.configs import Source, Type
-from harness.groups import ClassicMember, Group, Member
+from harness.groups import QUICK, ClassicMember, Group, Member
 from harness.node import Kind, Role
 from harness.wire import Code
 
 OK = [Code.NONE]
-# Kafka's least session is 45 s unless a broker allows less.
-QUICK = {
-    "group.consumer.min.session.timeout.ms": 1000,
-    "group.consumer.min.heartbeat.interval.ms": 100,
-    "group.consumer.heartbeat.interval.ms": 200,
-    "group.consumer.assignment.interval.ms": 0,
-    "offsets.topic.num.partitions": 1,
-}
 
 
 @pytest.fixture
@@ -35,11 +27,6 @@ def group(cluster, name):
 def wide(cluster, name):
     """A topic of six partitions."""
     return cluster.create_topic(name, partitions=6)
-
-
-def alter(group, **values):
-    wanted = configs.changes({f"consumer.{key.replace('_', '.')}": value for key, value in values.items()})
-    return group.ask(configs.alter(((Type.GROUP, group.id), wanted))).responses[0].error_code
 
 
 def shares(*members):
@@ -106,11 +93,12 @@ def test_bad_heartbeats_change_nothing(group, wide):
                 {"server_assignor": "fair"},
                 {"subscribed_topic_regex": "(unclosed"},
                 {"subscribed_topic_regex": r"(a)\1"},
+                {"subscribed_topic_regex": r"\pL{2,1}"},
             )
         ]
 
     expected = (
-        [Code.INVALID_REQUEST] * 9 + [Code.UNSUPPORTED_ASSIGNOR] + [Code.INVALID_REGULAR_EXPRESSION] * 2
+        [Code.INVALID_REQUEST] * 9 + [Code.UNSUPPORTED_ASSIGNOR] + [Code.INVALID_REGULAR_EXPRESSION] * 3
     )
     member = Member(group, [wide])
     assert refusals(member) == expected
@@ -180,7 +168,7 @@ def test_a_group_follows_its_topics(cluster, group, name, by):
     member = (
         Member(group, [first, later])
         if by == "names"
-        else Member(group, subscribed_topic_regex=rf"{name}-\d")
+        else Member(group, subscribed_topic_regex=rf"{name}-\d{{1}}")
     )
 
     def wait_for_partitions(*expected):
@@ -228,12 +216,12 @@ def test_a_group_has_settings_of_its_own(cluster, group, wide):
         {"session_timeout_ms": "a"},
         {"x": 1},
     ):
-        assert alter(group, **bad) == Code.INVALID_CONFIG
+        assert group.alter(**bad) == Code.INVALID_CONFIG
     nameless = configs.alter(((Type.GROUP, ""), configs.changes({"consumer.session.timeout.ms": 50000})))
     assert group.ask(nameless).responses[0].error_code == Code.INVALID_REQUEST
     assert (interval(), listed()) == (usual, False)
 
-    assert alter(group, heartbeat_interval_ms=7000) == Code.NONE
+    assert group.alter(heartbeat_interval_ms=7000) == Code.NONE
     cluster.wait_for("the new interval", lambda: member.send().heartbeat_interval_ms == 7000)
     assert interval() == ("7000", Source.GROUP, ["consumer.heartbeat.interval.ms", *usual[2]])
     assert listed()
@@ -284,7 +272,7 @@ def test_sessions_sizes_and_the_migration_policy_are_kept_to(start_cluster, kind
     group.settle(lively, silent)
     assert Member(group, [topic]).send().error_code == Code.GROUP_MAX_SIZE_REACHED
 
-    assert alter(group, session_timeout_ms=3000, heartbeat_interval_ms=300) == Code.NONE
+    assert group.alter(session_timeout_ms=3000, heartbeat_interval_ms=300) == Code.NONE
     cluster.wait_for("the new settings", lambda: silent.send().heartbeat_interval_ms == 300)
     cluster.wait_for("the session to end", lambda: lively.step() and shares(lively) == [2], timeout=30)
     assert silent.send().error_code == Code.UNKNOWN_MEMBER_ID

@@ -45,7 +45,7 @@ class ConsumerGroup final : public Group {
   // What can be said of a request without its group.
   static Result<void, Refusal> check(const Request& request, int16_t version,
                                      const config::Settings& settings);
-  // Whether a member that joins so could be stored, with a subscription that is valid.
+  // Whether a member that joins so could be stored.
   static Result<void, Refusal> check_newcomer(const Request& request, const Caller& caller,
                                               const Shard& shard);
 

@@ -5,7 +5,6 @@
 
 #include "coordinator/group/consumer_group.h"
 #include "coordinator/group/partition_lists.h"
-#include "coordinator/group/topic_pattern.h"
 
 namespace skidway::coordinator {
 namespace {
@@ -25,13 +24,6 @@ bool is_blank(const std::optional<std::string>& text) {
 bool is_complete(const Request& request) {
   return request.rebalance_timeout_ms != -1 && request.topic_partitions &&
          (request.subscribed_topic_names || request.subscribed_topic_regex);
-}
-
-Result<void, Refusal> check_regex(const Request& request) {
-  if (request.subscribed_topic_regex.value_or("").empty()) return {};
-  const Result<> valid = check_pattern(*request.subscribed_topic_regex);
-  if (valid) return {};
-  return refuse(ErrorCode::invalid_regular_expression, "{}", valid.error().message);
 }
 
 }  // namespace
@@ -63,7 +55,6 @@ Result<void, Refusal> ConsumerGroup::check(const Request& request, int16_t versi
 
 Result<void, Refusal> ConsumerGroup::check_newcomer(const Request& request, const Caller& caller,
                                                     const Shard& shard) {
-  SKIDWAY_TRY(check_regex(request));
   return check_size(request.group_id, request.member_id, updated(MemberState().profile, request, caller),
                     shard);
 }
@@ -103,8 +94,6 @@ auto ConsumerGroup::answer(const Request& request, const Caller& caller) -> Resu
     member = SKIDWAY_TRY(enter(id, updated(MemberState().profile, request, caller)));
   } else if (request.member_epoch == 0 || request.subscribed_topic_names || request.subscribed_topic_regex ||
              request.server_assignor || request.rack_id || request.rebalance_timeout_ms != -1) {
-    if (request.subscribed_topic_regex != member->profile.subscribed_topic_regex)
-      SKIDWAY_TRY(check_regex(request));
     SKIDWAY_TRY(update(*member, updated(member->profile, request, caller)));
   }
   renew_session(*member);

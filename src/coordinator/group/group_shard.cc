@@ -38,8 +38,11 @@ Result<> GroupShard::replay(const StateRecord& record) {
     const auto key = SKIDWAY_TRY(protocol::decode<protocol::OffsetCommitKey>(reader, 0));
     std::optional<protocol::OffsetCommitValue> value;
     if (record.value) value = SKIDWAY_TRY(decode_value<protocol::OffsetCommitValue>(*record.value));
-    value&& record.transaction.known() ? offsets_.hold(record.transaction, key, std::move(*value))
-                                       : offsets_.set(key, std::move(value));
+    if (value && record.transaction.known()) {
+      offsets_.hold(record.transaction, key, std::move(*value));
+    } else {
+      offsets_.set(key, std::move(value));
+    }
   } else if (kind == RecordKind::group) {
     const auto key = SKIDWAY_TRY(protocol::decode<protocol::GroupMetadataKey>(reader, 0));
     stored_.erase(key.group);

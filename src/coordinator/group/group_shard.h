@@ -32,7 +32,7 @@ class GroupShard final : public StateMachine {
   ErrorCode heartbeat(const protocol::HeartbeatRequest& request);
   void leave(const protocol::LeaveGroupRequest& request,
              runtime::Callback<protocol::LeaveGroupResponse> reply);
-  // The request has passed `ConsumerGroup::check`.
+  // The request has passed `ConsumerGroup::check`, and any expression in it is valid.
   void heartbeat(const ConsumerGroup::Request& request, const Caller& caller,
                  runtime::Callback<ConsumerGroup::Response> reply);
 

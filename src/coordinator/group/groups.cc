@@ -2,6 +2,7 @@
 
 #include "coordinator/group/group_shard.h"
 #include "coordinator/group/image_topics.h"
+#include "coordinator/group/topic_pattern.h"
 #include "coordinator/placement.h"
 #include "coordinator/shards.h"
 #include "metadata/features.h"
@@ -14,6 +15,7 @@ class Groups::Coordinator {
       : replicas_(replicas),
         settings_(settings),
         topics_(replicas, settings),
+        patterns_(replicas.loop()),
         shards_(replicas, offsets_topic, settings.offsets_commit_timeout,
                 [this](Shard& shard) { return std::make_unique<GroupShard>(shard, settings_, topics_); }) {
     replicas.watch_topic_removal(lifetime_.guard([this](const std::string& name, Uuid id) {
@@ -46,12 +48,14 @@ class Groups::Coordinator {
     if (group_id.empty()) return std::unexpected(ErrorCode::invalid_group_id);
     return shard_of(group_id);
   }
+  PatternChecker& patterns() { return patterns_; }
   const Shards<GroupShard>& shards() const { return shards_; }
 
  private:
   replication::ReplicaSet& replicas_;
   const config::Settings& settings_;
   ImageTopics topics_;
+  PatternChecker patterns_;
   Shards<GroupShard> shards_;
   runtime::Lifetime lifetime_;
 };
@@ -98,9 +102,19 @@ void Groups::heartbeat(const ConsumerGroup::Request& request, const Caller& call
   Result<void, Refusal> valid = coordinator_->check_consumer_protocol();
   if (valid) valid = ConsumerGroup::check(request, caller.version, coordinator_->settings());
   if (!valid) return reply({.error_code = valid.error().code, .error_message = valid.error().message});
-  const auto shard = coordinator_->shard_of(request.group_id);
-  if (!shard) return reply({.error_code = shard.error()});
-  (*shard)->heartbeat(request, caller, std::move(reply));
+  const auto pass_on = [this](const auto& checked, const Caller& from, auto answer) {
+    const auto shard = coordinator_->shard_of(checked.group_id);
+    if (!shard) return answer({.error_code = shard.error()});
+    (*shard)->heartbeat(checked, from, std::move(answer));
+  };
+  if (!request.subscribed_topic_regex || request.subscribed_topic_regex->empty() || request.member_epoch < 0)
+    return pass_on(request, caller, std::move(reply));
+  coordinator_->patterns().check(*request.subscribed_topic_regex, [pass_on, request, caller,
+                                                                   reply = std::move(reply)](
+                                                                      const Result<>& compiled) mutable {
+    if (compiled) return pass_on(request, caller, std::move(reply));
+    reply({.error_code = ErrorCode::invalid_regular_expression, .error_message = compiled.error().message});
+  });
 }
 
 void Groups::commit(protocol::OffsetCommitRequest request, int16_t version,

@@ -11,12 +11,35 @@ namespace {
 RE2::Options options() {
   RE2::Options options(RE2::Quiet);
   options.set_never_capture(true);
-  // Bounds the time that compiling takes on a loop, and is room for the longest list of names.
+  // This is room for the longest list of names.
   options.set_max_mem(1 << 20);
   return options;
 }
 
+// Only counted repeats and Unicode classes compile to much more than their text.
+bool is_plain(const std::string& pattern) {
+  constexpr size_t longest_plain = 1024;
+  return pattern.size() <= longest_plain && !pattern.contains('{') && !pattern.contains("\\p") &&
+         !pattern.contains("\\P");
+}
+
 }  // namespace
+
+void PatternChecker::check(std::string pattern, runtime::Callback<Result<>> done) {
+  if (is_plain(pattern)) return done(check_pattern(pattern));
+  costly_.emplace_back(std::move(pattern), std::move(done));
+  if (costly_.size() == 1) check_next();
+}
+
+void PatternChecker::check_next() {
+  loop_.compute([pattern = costly_.front().first] { return check_pattern(pattern); },
+                lifetime_.guard([this](Result<> valid) {
+                  auto done = std::move(costly_.front().second);
+                  costly_.pop_front();
+                  if (!costly_.empty()) check_next();
+                  done(std::move(valid));
+                }));
+}
 
 Result<> check_pattern(const std::string& pattern) {
   const RE2 compiled(pattern, options());
