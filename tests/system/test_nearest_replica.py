@@ -14,8 +14,9 @@ SELECTOR = {"replica.selector.class": "org.apache.kafka.common.replica.RackAware
 @pytest.fixture
 def racks(new_cluster, kind):
     # An idle follower asks again so seldom that only being told at once gets it a high watermark in time.
+    # Kafka leaves that to the next fetch.
     patient = {"replica.fetch.wait.max.ms": 25_000}
-    cluster = new_cluster(combined(kind, 3), patient | (SELECTOR if kind is Kind.KAFKA else {}))
+    cluster = new_cluster(combined(kind, 3), SELECTOR if kind is Kind.KAFKA else patient)
     for node in cluster.nodes:
         node.properties["broker.rack"] = f"rack-{node.id}"
     cluster.start()

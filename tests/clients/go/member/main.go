@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func announce(event string) func(context.Context, *kgo.Client, map[string][]int32) {
@@ -52,6 +53,18 @@ func options(arguments []string) []kgo.Opt {
 	return all
 }
 
+// franz-go leaves the instance id out of a static member's last heartbeat, and so Kafka refuses that.
+func stepAway(client *kgo.Client, group, instance string) {
+	request := kmsg.NewPtrConsumerGroupHeartbeatRequest()
+	request.Group, request.InstanceID, request.MemberEpoch = group, &instance, -2
+	request.MemberID, _ = client.GroupMetadata()
+	client.LeaveGroup()
+	answer, err := request.RequestWith(context.Background(), client)
+	if err != nil || answer.ErrorCode != 0 {
+		log.Fatal(err, answer)
+	}
+}
+
 func main() {
 	client, err := kgo.NewClient(options(os.Args[1:])...)
 	if err != nil {
@@ -74,5 +87,8 @@ func main() {
 			continue
 		}
 		fetches.EachRecord(func(record *kgo.Record) { fmt.Println("committed", record.Partition, record.Offset+1) })
+	}
+	if os.Args[4] == "consumer" && len(os.Args) > 6 {
+		stepAway(client, os.Args[2], os.Args[6])
 	}
 }
