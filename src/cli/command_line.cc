@@ -45,6 +45,7 @@ class CommandLine {
     add_produce();
     add_consume();
     add_group();
+    add_txn();
     add_log();
     // Last, since commands inherit it.
     app_.footer("To begin, run `skidway dev`. Every command explains itself with --help.");
@@ -204,6 +205,10 @@ class CommandLine {
         ->check(between(0, INT32_MAX));
     tool.add_option("--key-separator", consume_.key_separator,
                     "Print the key and this text before the value");
+    tool.add_option("--isolation-level", consume_.isolation_level,
+                    "read_committed waits for open transactions, and leaves out aborted ones")
+        ->check(CLI::IsMember({"read_uncommitted", "read_committed"}))
+        ->capture_default_str();
   }
 
   void add_group() {
@@ -234,6 +239,39 @@ class CommandLine {
     reset.add_flag("--execute", group_.execute, "Do it, rather than only show the plan");
   }
 
+  void add_txn() {
+    CLI::App& txn = *app_.add_subcommand("txn", "See which transaction holds readers back, and abort it");
+    txn.require_subcommand(1);
+    CLI::App& list = add_tool(txn, "list", "List the transactional ids", list_transactions, txn_);
+    list.add_option("--state", txn_.states, "Only those in these states, as ongoing,empty")->delimiter(',');
+    list.add_option("--duration-filter", txn_.duration_ms, "Only those begun more than so many ms ago")
+        ->check(between(0, INT64_MAX));
+    list.add_option("--transactional-id-pattern", txn_.pattern,
+                    "Only ids that match this regular expression");
+
+    // Returns --topic and --partition.
+    const auto add_names = [&](CLI::App& tool, size_t least) {
+      CLI::App& which = *tool.add_option_group("Which")->require_option(least, 1);
+      which.add_option("id,--transactional-id", txn_.id, "The transactional id")->check(not_empty());
+      CLI::Option* topic =
+          which.add_option("--topic", tool_.topic, "A topic with open transactions")->check(not_empty());
+      return std::pair(topic, tool.add_option("--partition", txn_.partition, "One of its partitions")
+                                  ->check(between(0, INT32_MAX))
+                                  ->needs(topic));
+    };
+    add_names(add_tool(txn, "describe", "Show a transactional id, or the transactions that hold readers back",
+                       show_transactions, txn_),
+              0);
+    CLI::App& abort =
+        add_tool(txn, "abort", "Abort a live transaction by its id, or a hanging one by its place",
+                 abort_transaction, txn_);
+    const auto [topic, partition] = add_names(abort, 1);
+    CLI::Option* start = abort.add_option("--start-offset", txn_.start_offset, "Where it starts there")
+                             ->check(between(0, INT64_MAX))
+                             ->needs(topic);
+    topic->needs(partition)->needs(start);
+  }
+
   void add_log() {
     CLI::App& log = *app_.add_subcommand("log", "Show, check and recover a node's files, without the node");
     log.require_subcommand(1);
@@ -250,9 +288,13 @@ class CommandLine {
     dump->add_flag("--no-records", log_.no_records, "Print only the batches");
     CLI::Option* metadata = dump->add_flag("--cluster-metadata-decoder", log_.metadata_decoder,
                                            "Decode as the metadata log, whatever the folder's name");
-    dump->add_flag("--offsets-decoder", log_.offsets_decoder,
-                   "Decode as __consumer_offsets, whatever the folder's name")
-        ->excludes(metadata);
+    CLI::Option* offsets = dump->add_flag("--offsets-decoder", log_.offsets_decoder,
+                                          "Decode as __consumer_offsets, whatever the folder's name")
+                               ->excludes(metadata);
+    dump->add_flag("--transaction-log-decoder", log_.transaction_decoder,
+                   "Decode as __transaction_state, whatever the folder's name")
+        ->excludes(metadata)
+        ->excludes(offsets);
     add("verify", "Check batches and indexes, and change nothing", verify_logs);
     add("recover", "After a crash, leave the whole log directory as a clean stop would", recover_logs);
   }
@@ -267,6 +309,7 @@ class CommandLine {
   ToolOptions tool_;
   TopicOptions topic_;
   GroupOptions group_;
+  TxnOptions txn_;
   ProduceOptions produce_;
   ConsumeOptions consume_;
 };

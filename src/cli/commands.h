@@ -32,6 +32,7 @@ struct LogOptions {
   bool no_records = false;
   bool metadata_decoder = false;
   bool offsets_decoder = false;
+  bool transaction_decoder = false;
   bool json = false;
 };
 Result<> dump_logs(const LogOptions& options);
@@ -82,6 +83,21 @@ Result<> show_group(const ToolOptions& tool, const GroupOptions& options);
 Result<> reset_group_offsets(const ToolOptions& tool, const GroupOptions& options);
 Result<> delete_group(const ToolOptions& tool, const GroupOptions& options);
 
+struct TxnOptions {
+  // For a list.
+  std::vector<std::string> states;
+  int64_t duration_ms = -1;
+  std::optional<std::string> pattern;
+  // A transaction is named by its id, or else by its place in the tool's topic.
+  std::optional<std::string> id;
+  std::optional<int32_t> partition;
+  int64_t start_offset = -1;
+};
+Result<> list_transactions(const ToolOptions& tool, const TxnOptions& options);
+// With neither an id nor a topic, the open transactions of all topics.
+Result<> show_transactions(const ToolOptions& tool, const TxnOptions& options);
+Result<> abort_transaction(const ToolOptions& tool, const TxnOptions& options);
+
 struct ProduceOptions {
   std::optional<std::string> key_separator;
   std::optional<int32_t> partition;
@@ -97,6 +113,7 @@ struct ConsumeOptions {
   std::optional<int64_t> offset;
   std::optional<int64_t> max_messages;
   std::optional<int32_t> timeout_ms;
+  std::string isolation_level = "read_uncommitted";
 };
 Result<> consume(const ToolOptions& tool, const ConsumeOptions& options);
 

@@ -15,6 +15,7 @@ namespace {
 
 using protocol::ErrorCode;
 using runtime::Task;
+using Fetched = protocol::FetchResponse::PartitionData;
 
 constexpr int64_t latest = -1, earliest = -2;
 constexpr int32_t longest_wait_ms = 500;
@@ -28,6 +29,27 @@ std::string as_json(const std::string& topic, int32_t partition, const protocol:
   add_record(json, record);
   return json.line();
 }
+
+// Tells, batch after batch, which of a fetch's batches belong to the aborted transactions that came with it.
+class AbortedBatches {
+ public:
+  explicit AbortedBatches(const Fetched& fetched) {
+    if (!fetched.aborted_transactions) return;
+    for (const auto& each : *fetched.aborted_transactions)
+      ahead_.emplace(each.first_offset, each.producer_id);
+  }
+
+  bool next_is_aborted(protocol::BatchView batch) {
+    for (; !ahead_.empty() && ahead_.begin()->first <= batch.last_offset(); ahead_.erase(ahead_.begin()))
+      begun_.insert(ahead_.begin()->second);
+    if (batch.is_control()) begun_.erase(batch.producer_id());
+    return batch.is_transactional() && begun_.contains(batch.producer_id());
+  }
+
+ private:
+  std::set<std::pair<Offset, ProducerId>> ahead_;
+  std::set<ProducerId> begun_;
+};
 
 // Reads without a group. One task for each broker fetches the partitions that it leads, and one more keeps
 // the leaders up to date and watches the clock.
@@ -159,6 +181,7 @@ class Consumer {
   Task<> find_starts(rpc::Client& broker, std::vector<int32_t> indexes) {
     protocol::ListOffsetsRequest request;
     request.replica_id = NodeId();
+    request.isolation_level = only_committed() ? 1 : 0;
     request.timeout_ms = static_cast<int32_t>(to_millis(request_timeout));
     request.topics.push_back({tool_.topic, {}});
     for (const int32_t index : indexes) {
@@ -179,6 +202,7 @@ class Consumer {
 
   Task<> fetch(rpc::Client& broker, std::vector<int32_t> indexes) {
     protocol::FetchRequest request;
+    request.isolation_level = only_committed() ? 1 : 0;
     request.min_bytes = 1;
     request.max_bytes = response_bytes;
     request.max_wait_ms = longest_wait_ms;
@@ -197,20 +221,24 @@ class Consumer {
       for (const auto& answer : topic.partitions) {
         Partition* partition = accept(answer.partition_index, answer.error_code);
         if (partition == nullptr || finished_) continue;
-        show(answer.partition_index, answer.records.gather().value_or(Bytes()));
-        partition->caught_up = partition->next >= answer.high_watermark;
+        show(answer);
+        partition->caught_up =
+            partition->next >= (only_committed() ? answer.last_stable_offset : answer.high_watermark);
       }
     }
     // A broker answers at once if any partition has an error.
     if (!first_trouble().empty()) co_await runtime::sleep(loop_, retry_delay);
   }
 
-  void show(int32_t index, const Bytes& records) {
+  void show(const Fetched& fetched) {
+    const int32_t index = fetched.partition_index;
+    const Bytes records = fetched.records.gather().value_or(Bytes());
+    AbortedBatches aborted(fetched);
     protocol::BatchSplitter batches(records.span());
     std::string text;
     Result<> read;
     for (auto batch = batches.next(); batch && read && !has_enough(); batch = batches.next()) {
-      read = render(index, *batch, text);
+      read = render(index, *batch, aborted.next_is_aborted(*batch), text);
     }
     if (read && !has_enough() && batches.malformed()) read = fail(Failure::corrupt, "it is not a batch");
     if (const Result<> printed = print(text); !printed) {
@@ -224,11 +252,11 @@ class Consumer {
     if (has_enough()) finish({});
   }
 
-  Result<> render(int32_t index, protocol::BatchView batch, std::string& text) {
+  Result<> render(int32_t index, protocol::BatchView batch, bool is_aborted, std::string& text) {
     if (!batch.crc_matches()) return fail(Failure::corrupt, "the checksum does not match");
     Offset& next = partitions_[index].next;
     for (const protocol::Record& record : SKIDWAY_TRY(protocol::read_records(batch, decompressor_))) {
-      if (batch.is_control() || record.offset < next || has_enough()) continue;
+      if (batch.is_control() || is_aborted || record.offset < next || has_enough()) continue;
       ++printed_;
       if (tool_.json) {
         text += as_json(tool_.topic, index, record);
@@ -243,6 +271,7 @@ class Consumer {
     return {};
   }
 
+  bool only_committed() const { return options_.isolation_level == "read_committed"; }
   bool has_enough() const { return printed_ == options_.max_messages; }
 
   Brokers& brokers_;

@@ -4,6 +4,7 @@
 #include "cli/log_files.h"
 #include "cli/record_json.h"
 #include "linux/process.h"
+#include "log/aborts.h"
 #include "log/index.h"
 #include "metadata/topic_name.h"
 #include "raft/files.h"
@@ -41,10 +42,12 @@ class Dump {
  private:
   RecordFormat format_of(const LogFolder& folder, const LogFile& file) const {
     if (options_.offsets_decoder) return RecordFormat::group;
+    if (options_.transaction_decoder) return RecordFormat::transaction;
     if (options_.metadata_decoder || file.kind == Kind::metadata_snapshot ||
         is_folder_of(folder, raft::metadata_topic)) {
       return RecordFormat::metadata;
     }
+    if (is_folder_of(folder, metadata::transactions_topic)) return RecordFormat::transaction;
     return is_folder_of(folder, metadata::offsets_topic) ? RecordFormat::group : RecordFormat::user;
   }
 
@@ -102,6 +105,7 @@ class Dump {
     }
     SKIDWAY_TRY(show("file", Json::object({{"path", file.path}})));
     const Bytes contents = SKIDWAY_TRY(disk_.read_file(file.path));
+    if (file.kind == Kind::transaction_index) return dump_aborts(file, contents.span());
     if (file.kind == Kind::offset_index) {
       for (const auto [offset, position] : index_entries<log::OffsetEntry>(contents.span())) {
         SKIDWAY_TRY(show(
@@ -114,6 +118,21 @@ class Dump {
       }
     }
     return {};
+  }
+
+  Result<> dump_aborts(const LogFile& file, ByteSpan contents) {
+    log::Aborts aborts;
+    const bool is_sound = aborts.add_file(contents, file.base_offset, file.next_base_offset);
+    const log::Aborts::Span entries = aborts.between(file.base_offset);
+    for (const log::AbortedTransaction& entry : entries) {
+      SKIDWAY_TRY(show("entry", Json::object({{"producer_id", entry.producer.value},
+                                              {"first_offset", entry.first_offset.value},
+                                              {"last_offset", entry.marker_offset.value},
+                                              {"last_stable_offset", entry.last_stable_offset.value}})));
+    }
+    if (is_sound) return {};
+    return report(
+        {file.path, entries.size() * log::AbortedTransaction::encoded_size, "this is not an entry"});
   }
 
   Result<> show(std::string_view what, const Json& json) {

@@ -35,6 +35,7 @@ std::optional<LogFile> LogFile::named(const fs::path& path) {
   const std::map<std::string, Kind> kinds{{".log", Kind::segment},
                                           {".index", Kind::offset_index},
                                           {".timeindex", Kind::time_index},
+                                          {".txnindex", Kind::transaction_index},
                                           {".snapshot", Kind::producer_snapshot},
                                           {".checkpoint", Kind::metadata_snapshot}};
   const auto kind = kinds.find(path.extension());
@@ -64,8 +65,8 @@ Result<LogFiles> LogFiles::at(runtime::Disk& disk, const std::string& path) {
   if (found.is_one_file) {
     const std::optional<LogFile> file = LogFile::named(path);
     if (!file) {
-      return fail(Failure::invalid, "{} is not a .log, .index, .timeindex, .snapshot or .checkpoint file",
-                  path);
+      return fail(Failure::invalid,
+                  "{} is not a .log, .index, .timeindex, .txnindex, .snapshot or .checkpoint file", path);
     }
     found.folders.push_back({folder.filename(), {*file}});
     return found;

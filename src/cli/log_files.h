@@ -14,7 +14,14 @@
 namespace skidway::cli {
 
 struct LogFile {
-  enum class Kind : uint8_t { segment, offset_index, time_index, producer_snapshot, metadata_snapshot };
+  enum class Kind : uint8_t {
+    segment,
+    offset_index,
+    time_index,
+    transaction_index,
+    producer_snapshot,
+    metadata_snapshot
+  };
 
   // Nothing for a file of any other kind.
   static std::optional<LogFile> named(const std::filesystem::path& path);

@@ -1,11 +1,14 @@
 // `skidway log verify`: reads everything, writes nothing, and takes no lock.
 
 #include <algorithm>
+#include <map>
 
 #include "cli/commands.h"
 #include "cli/log_files.h"
 #include "cli/output.h"
 #include "linux/process.h"
+#include "log/aborts.h"
+#include "log/batch_header.h"
 #include "log/checkpoints.h"
 #include "log/index.h"
 #include "log/journal.h"
@@ -19,6 +22,8 @@ using Kind = LogFile::Kind;
 using protocol::BatchView;
 
 constexpr std::string_view cache_remedy = "It is only a cache: delete it, and the next start rebuilds it";
+constexpr std::string_view aborts_remedy =
+    "Readers may be shown aborted records. skidway rebuilds an index of its own as it starts; Kafka does not";
 
 // Follows a segment's batches through one of its indexes. A missing index has no entries.
 template <class Entry>
@@ -87,6 +92,68 @@ class IndexCheck {
   std::string_view fault_;
 };
 
+// Where each producer's open transaction has its first record, as far as the log has been followed.
+using OpenTransactions = std::map<ProducerId, Offset>;
+
+// Follows a segment's markers through its .txnindex. Compaction and retention may have taken a transaction's
+// first records, or all of them: an entry is due only where one is left.
+class TransactionIndexCheck {
+ public:
+  static Result<TransactionIndexCheck> of(runtime::Disk& disk, const LogFile& segment) {
+    TransactionIndexCheck check;
+    check.path_ = std::filesystem::path(segment.path).replace_extension(".txnindex");
+    if (!disk.exists(check.path_)) return check;
+    const Bytes contents = SKIDWAY_TRY(disk.read_file(check.path_));
+    log::Aborts aborts;
+    check.is_well_formed_ = aborts.add_file(contents.span(), segment.base_offset, Offset(INT64_MAX));
+    const log::Aborts::Span entries = aborts.between(segment.base_offset);
+    check.entries_.assign(entries.begin(), entries.end());
+    return check;
+  }
+
+  void pass(BatchView batch, OpenTransactions& open) {
+    if (!batch.is_transactional()) return;
+    if (!batch.is_control()) {
+      if (batch.record_count() > 0) open.try_emplace(batch.producer_id(), batch.base_offset());
+      return;
+    }
+    const auto begun = open.extract(batch.producer_id());
+    if (!fault_.empty()) return;
+    const Offset marker = batch.base_offset();
+    const auto outcome = log::BatchHeader::parse(batch.bytes()).value_or(log::BatchHeader()).marker;
+    const bool is_abort = outcome && !outcome->commit;
+    if (next_ < entries_.size() && entries_[next_].marker_offset <= marker) {
+      const log::AbortedTransaction& entry = entries_[next_];
+      const bool fits = entry.marker_offset == marker && entry.producer == batch.producer_id() &&
+                        (is_abort || batch.record_count() == 0) && entry.last_stable_offset <= marker + 1 &&
+                        (begun.empty() || entry.first_offset <= begun.mapped());
+      if (fits) {
+        ++next_;
+      } else {
+        fault_ = "an entry does not match the segment";
+      }
+    } else if (is_abort && !begun.empty()) {
+      fault_ = fmt::format("there is no entry for the transaction that is aborted at offset {}", marker);
+    }
+  }
+
+  std::optional<Damage> finish(bool segment_is_whole) const {
+    std::string fault = fault_;
+    if (next_ == entries_.size() && !is_well_formed_) fault = "this is not an entry";
+    if (fault.empty() && segment_is_whole && next_ < entries_.size()) fault = "an entry has no marker";
+    if (fault.empty()) return std::nullopt;
+    return Damage{path_, next_ * log::AbortedTransaction::encoded_size,
+                  fmt::format("{}. {}", fault, aborts_remedy)};
+  }
+
+ private:
+  std::string path_;
+  std::vector<log::AbortedTransaction> entries_;
+  bool is_well_formed_ = true;
+  size_t next_ = 0;
+  std::string fault_;
+};
+
 class Verification {
  public:
   Verification(runtime::Disk& disk, const LogOptions& options) : disk_(disk), options_(options) {}
@@ -125,12 +192,15 @@ class Verification {
 
   Result<> check_alone(const LogFile& file) {
     LogEnd end;
-    if (file.kind != Kind::offset_index && file.kind != Kind::time_index) return check_file(file, end);
+    if (file.kind != Kind::offset_index && file.kind != Kind::time_index &&
+        file.kind != Kind::transaction_index)
+      return check_file(file, end);
     return check_file(*LogFile::named(std::filesystem::path(file.path).replace_extension(".log")), end);
   }
 
   Result<> check_folder(const LogFolder& folder) {
     LogEnd end;
+    open_.clear();
     for (const LogFile& file : folder.files) {
       // A sector that cannot be read is damage too, and no reason to leave the other files unchecked.
       const Result<> checked = check_file(file, end);
@@ -160,6 +230,7 @@ class Verification {
     log::BatchReader batches = SKIDWAY_TRY(file.read_batches(disk_));
     auto offsets = SKIDWAY_TRY(IndexCheck<log::OffsetEntry>::of(disk_, file, ".index"));
     auto times = SKIDWAY_TRY(IndexCheck<log::TimeEntry>::of(disk_, file, ".timeindex"));
+    auto aborts = SKIDWAY_TRY(TransactionIndexCheck::of(disk_, file));
     ++segments_;
     std::string_view fault;
     while (const std::optional<BatchView> batch = SKIDWAY_TRY(batches.next())) {
@@ -170,6 +241,7 @@ class Verification {
       }
       offsets.pass(*batch, position_);
       times.pass(*batch, position_);
+      aborts.pass(*batch, open_);
       end = {batch->end_offset(), batch->leader_epoch()};
       count(*batch);
     }
@@ -180,10 +252,11 @@ class Verification {
     } else {
       // What was read last may be the damaged part, and must not condemn the next segment.
       end = {};
+      open_.clear();
       SKIDWAY_TRY(report({file.path, position_, std::string(fault)}));
     }
-    for (const auto& damage :
-         {offsets.finish(end.offset, fault.empty()), times.finish(end.offset, fault.empty())}) {
+    for (const auto& damage : {offsets.finish(end.offset, fault.empty()),
+                               times.finish(end.offset, fault.empty()), aborts.finish(fault.empty())}) {
       if (damage) SKIDWAY_TRY(report(*damage));
     }
     return {};
@@ -239,6 +312,7 @@ class Verification {
   runtime::Disk& disk_;
   const LogOptions& options_;
   std::map<std::string, Offset> synced_;  // By the folder's name.
+  OpenTransactions open_;
   bool journal_holds_records_ = false;
   uint64_t position_ = 0;  // In the file that is being checked.
   uint64_t bytes_ = 0;

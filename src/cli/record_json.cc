@@ -28,6 +28,8 @@
 #include "protocol/messages/offset_commit_value.h"
 #include "protocol/messages/snapshot_footer_record.h"
 #include "protocol/messages/snapshot_header_record.h"
+#include "protocol/messages/transaction_log_key.h"
+#include "protocol/messages/transaction_log_value.h"
 #include "protocol/messages/voters_record.h"
 
 namespace skidway::cli {
@@ -165,6 +167,13 @@ Decoders group_decoders(const protocol::Record& record) {
   return {unknown_type, unknown_type};
 }
 
+Decoders transaction_decoders(const protocol::Record& record) {
+  if (!record.key || record.key->size() < sizeof(int16_t) ||
+      load_big_endian<int16_t>(record.key->data()) != 0)
+    return {unknown_type, unknown_type};
+  return {after_kind<protocol::TransactionLogKey>, after_version<protocol::TransactionLogValue>};
+}
+
 Json contents_json(std::optional<ByteSpan> contents, Decoder decode = nullptr) {
   if (!contents) return {};
   if (decode == nullptr) return as_text(*contents);
@@ -179,6 +188,7 @@ void add_record(Json& object, const protocol::Record& record, RecordFormat forma
   Decoders decoders;
   if (format == RecordFormat::control) decoders = control_decoders(record);
   if (format == RecordFormat::group) decoders = group_decoders(record);
+  if (format == RecordFormat::transaction) decoders = transaction_decoders(record);
   if (format == RecordFormat::metadata) decoders.value = metadata_value;
   Json headers = Json::array();
   for (const protocol::RecordHeader& header : record.headers()) {

@@ -8,7 +8,7 @@
 
 namespace skidway::cli {
 
-enum class RecordFormat : uint8_t { user, control, metadata, group };
+enum class RecordFormat : uint8_t { user, control, metadata, group, transaction };
 
 // Adds the offset, timestamp, key, value and headers. A decoded key or value is an object that names its
 // message. One that cannot be decoded says why, and has its bytes in hexadecimal.
