@@ -13,3 +13,5 @@ require (
 )
 
 tool skidway/clients/member
+
+tool skidway/clients/teller
