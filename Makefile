@@ -26,6 +26,7 @@ LINT_PACKAGES := clang-format-19 clang-tidy-19
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/skidway
 VENV := $(CACHE)/venv-$(shell sha256sum tests/requirements.txt | cut -c1-12)
 JARS := $(CACHE)/kafka-$(shell sed -n 's|.*<kafka.version>\(.*\)<.*|\1|p' tests/reference/pom.xml)
+STREAMS_JARS := $(JARS)-streams
 GO_VERSION := $(shell sed -n 's/^go //p' tests/clients/go/go.mod)
 GO := $(CACHE)/go-$(GO_VERSION)
 FILES ?= $(shell find src tests bench -name '*.cc' -o -name '*.h')
@@ -113,7 +114,7 @@ configure-tests:
 	@$(INSTALL_PACKAGES) $(BUILD_PACKAGES) $(TEST_BUILD_PACKAGES)
 	$(CONFIGURE) -B build -DCMAKE_BUILD_TYPE=Release -DSKIDWAY_TESTS=ON
 
-test-tools: $(VENV)/complete $(JARS)
+test-tools: $(VENV)/complete $(JARS) $(STREAMS_JARS)
 	@$(INSTALL_PACKAGES) kcat default-jdk-headless
 
 lint-tools: $(VENV)/complete
@@ -133,6 +134,12 @@ $(JARS):
 	mkdir -p $@.partial
 	cp tests/reference/pom.xml $@.partial
 	mvn --batch-mode --quiet -f $@.partial/pom.xml dependency:copy-dependencies -DoutputDirectory=$@.partial
+	mv $@.partial $@
+
+$(STREAMS_JARS):
+	@$(INSTALL_PACKAGES) default-jre-headless maven
+	mvn --batch-mode --quiet -f tests/clients/streams/pom.xml dependency:copy-dependencies \
+	  -Dkafka.version=$(JARS:$(CACHE)/kafka-%=%) -DincludeArtifactIds=kafka-streams,rocksdbjni -DoutputDirectory=$@.partial
 	mv $@.partial $@
 
 # Debian's Go is too old for franz-go, but any Go can fetch and verify a newer one, which is a module.
