@@ -143,21 +143,6 @@ TEST_P(Quorums, AVoterWhoseLogAloneWasDeletedHasLostItsPromisesToo) {
   EXPECT_TRUE(cluster.commits(5s));
 }
 
-// With a new log, its brokers would take every partition for a deleted one.
-TEST(Quorum, ASoleVoterWhoseLogWasDeletedDoesNotBeginAnother) {
-  Cluster cluster(1, 1, 0);
-  Node& voter = cluster.nodes[0];
-  voter.start();
-  ASSERT_TRUE(cluster.commits());
-  voter.kill();
-  ASSERT_TRUE(voter.machine.disk().remove(voter.files().folder()));
-  const config::Settings settings = config::Settings::from(voter.properties).value();
-  const auto opened = Quorum::open(voter.machine.add_loop(), settings, voter.identity, [](const Error&) {});
-  ASSERT_FALSE(opened);
-  EXPECT_TRUE(opened.error().message.contains("/data/__cluster_metadata-0 is gone"));
-  EXPECT_FALSE(voter.machine.disk().exists(voter.files().folder()));
-}
-
 TEST_P(Quorums, ANodeBehindTheLeadersSnapshotFetchesItAndStartsFromItLater) {
   Cluster cluster(6, 1, GetParam());
   Node& leader = cluster.nodes[0];
@@ -336,6 +321,21 @@ TEST(Quorum, AVoteIsOnDiskBeforeItIsAnswered) {
   voter.start();
   EXPECT_FALSE(votes_for(3));
   EXPECT_TRUE(votes_for(2));
+}
+
+// With a new log, its brokers would take every partition for a deleted one.
+TEST(Quorum, ASoleVoterWhoseLogWasDeletedDoesNotBeginAnother) {
+  Cluster cluster(1, 1, 0);
+  Node& voter = cluster.nodes[0];
+  voter.start();
+  ASSERT_TRUE(cluster.commits());
+  voter.kill();
+  ASSERT_TRUE(voter.machine.disk().remove(voter.files().folder()));
+  const config::Settings settings = config::Settings::from(voter.properties).value();
+  const auto opened = Quorum::open(voter.machine.add_loop(), settings, voter.identity, [](const Error&) {});
+  ASSERT_FALSE(opened);
+  EXPECT_TRUE(opened.error().message.contains("/data/__cluster_metadata-0 is gone"));
+  EXPECT_FALSE(voter.machine.disk().exists(voter.files().folder()));
 }
 
 TEST(Quorum, ImpossibleRequestsAreRefusedAndChangeNothing) {
