@@ -142,6 +142,17 @@ TEST_F(Leader, ABatchBehindARefusedOneIsNotToldOfAGap) {
                                   ErrorCode::out_of_order_sequence_number}));
 }
 
+TEST_F(Leader, ANewProducersSecondBatchDoesNotOvertakeItsRefusedFirst) {
+  assign(0, {one, two});
+  append(Acks::none);
+  answers.clear();
+  assign(0, {one});
+  append(Acks::all, {.producer_id = ProducerId(1), .producer_epoch = 0, .base_sequence = 0});
+  assign(0, {one, two});
+  append(Acks::all, {.producer_id = ProducerId(1), .producer_epoch = 0, .base_sequence = 1});
+  EXPECT_EQ(answers, std::vector(2, ErrorCode::not_enough_replicas));
+}
+
 TEST_F(Leader, FailsWaitingAppendsAtTheirDeadlineOrOnLosingLeadership) {
   append();
   world.run_for(31s);
