@@ -31,7 +31,8 @@ void Partition::release_deletions() {
   if (awaiting_deletion_.empty() || !is_leader()) return;
   Offset start = log_->durable_start_offset();
   for (const Follower& follower : followers_) {
-    if (in_isr(follower.id) || host_.eligible_epoch(follower.id).known())
+    // Below min.insync.replicas, one that is away may be the next to lead.
+    if (in_isr(follower.id) || host_.eligible_epoch(follower.id).known() || !enough_in_sync())
       start = std::min(start, follower.start_offset);
   }
   release(awaiting_deletion_, start, ErrorCode::none);

@@ -47,7 +47,7 @@ def plain_default(default, wire_type):
 def their_layout(spec, fields, version):
     common = {struct["name"]: struct["fields"] for struct in spec.get("commonStructs", [])}
     for field in fields:
-        if version in versions(field["versions"]):
+        if version in versions(field.get("versions") or field["taggedVersions"]):
             element = field["type"].removeprefix("[]")
             members = field.get("fields") or common.get(element, [])
             yield {

@@ -153,6 +153,24 @@ TEST_F(Leader, ANewProducersSecondBatchDoesNotOvertakeItsRefusedFirst) {
   EXPECT_EQ(answers, std::vector(2, ErrorCode::not_enough_replicas));
 }
 
+TEST_F(Leader, ADeletionWaitsForAnEligibleReplicaThatIsFenced) {
+  append(Acks::none);
+  settle();
+  fetch(two, 1, 0);
+  fetch(three, 1, 0);
+  fenced = {two, three};
+  Assignment alone = partition->assignment();
+  ++alone.partition_epoch;
+  alone.isr = {one};
+  alone.elr = {two};
+  partition->assign(alone);
+  answers.clear();
+  partition->delete_records(Offset(1), 1s,
+                            [this](AppendOutcome outcome) { answers.push_back(outcome.error); });
+  world.run_for(2s);
+  EXPECT_EQ(answers, std::vector{ErrorCode::request_timed_out});
+}
+
 TEST_F(Leader, FailsWaitingAppendsAtTheirDeadlineOrOnLosingLeadership) {
   append();
   world.run_for(31s);
