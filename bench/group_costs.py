@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from contenders import PARTITIONS, Brokers, Contender, program
+from contenders import Brokers, Contender, program
 from harness import programs
 from harness.ports import HOST
 from workloads import CONNECTIONS, Figure, Figures, read_clocks, settle_machine
@@ -32,20 +32,18 @@ def read(contender: Contender) -> Reading:
     return Reading(read_clocks(contender, after_writing_back=True), resident)
 
 
-def play(contender: Contender, topic: str, partitions: int, **job: object) -> dict[str, Reading]:
+def play(contender: Contender, topic: str, **job: object) -> dict[str, Reading]:
     """The readings when the members have `connected`, when their groups have `formed`, and when `done`."""
-    assert isinstance(contender, Brokers)
+    job |= {"host": HOST, "port": contender.port, "topic": topic}
+    command = programs.tethered([program("bench_groups"), json.dumps(job)])
     readings = {}
-    with contender.topic(topic, partitions) as port:
-        job |= {"host": HOST, "port": port, "topic": topic}
-        command = programs.tethered([program("bench_groups"), json.dumps(job)])
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
-            assert load.stdin and load.stdout
-            for event in load.stdout:
-                readings[event.decode().strip()] = read(contender)
-                load.stdin.write(b"\n")
-        if load.returncode != 0:
-            raise RuntimeError(f"the groups of {topic} did not do as they should")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
+        assert load.stdin and load.stdout
+        for event in load.stdout:
+            readings[event.decode().strip()] = read(contender)
+            load.stdin.write(b"\n")
+    if load.returncode != 0:
+        raise RuntimeError(f"the groups of {topic} did not do as they should")
     return readings
 
 
@@ -62,19 +60,23 @@ def rates(what: str, count: int, readings: dict[str, Reading]) -> Figures:
 
 
 def commits(contender: Contender, topic: str, per_member: int) -> Figures:
-    settle_machine()
     shape = {"groups": CONNECTIONS // MEMBERS_THAT_COMMIT, "members": MEMBERS_THAT_COMMIT}
-    readings = play(contender, topic, PARTITIONS, protocol="classic", commits=per_member, **shape)
+    with contender.topic(topic):
+        settle_machine()
+        readings = play(contender, topic, protocol="classic", commits=per_member, **shape)
     return rates("commits", per_member * CONNECTIONS, readings)
 
 
 def rebalance(contender: Contender, topic: str, count: int) -> Figures:
-    settle_machine()
+    assert isinstance(contender, Brokers)
     figures: Figures = {}
-    for protocol in PROTOCOLS:
-        job = {"protocol": protocol, "members": MEMBERS_THAT_REBALANCE, "rebalances": count}
-        readings = play(contender, f"{topic}{protocol}", MEMBERS_THAT_REBALANCE, **job)
-        figures |= rates(f"{protocol}: rebalances", count, readings)
+    with contender.topic(topic, MEMBERS_THAT_REBALANCE):
+        settle_machine()
+        for protocol in PROTOCOLS:
+            readings = play(
+                contender, topic, protocol=protocol, members=MEMBERS_THAT_REBALANCE, rebalances=count
+            )
+            figures |= rates(f"{protocol}: rebalances", count, readings)
     return figures
 
 
@@ -82,11 +84,13 @@ def cost_per_member(contender: Contender, protocol: str, groups: int, members: i
     """On a new node: the microseconds and kilobytes that forming, one rebalance and one commit each take."""
     assert isinstance(contender, Brokers)
     (node,) = contender.cluster.nodes
-    contender.launch()
+    contender.cluster.start()
+    first = contender.cluster.create_topic("first")
+    measured = contender.cluster.create_topic("measured", members)
     job = {"protocol": protocol, "rebalances": 1, "commits": 1, "pause_ms": 500}
     # What a node pays only once would make the smaller size look dear.
-    play(contender, "first", 1, groups=100, members=1, **job)
-    readings = play(contender, "measured", members, groups=groups, members=members, **job)
+    play(contender, first, groups=100, members=1, **job)
+    readings = play(contender, measured, groups=groups, members=members, **job)
     node.stop()
     shutil.rmtree(node.data)
     before, after = readings["connected"], readings["done"]

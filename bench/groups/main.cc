@@ -8,7 +8,6 @@
 #include "group.h"
 
 namespace skidway::bench {
-namespace {
 
 struct Job {
   std::string host;
@@ -26,6 +25,8 @@ struct Job {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Job, host, port, topic, protocol, groups, members, rebalances,
                                                 commits, pause_ms)
 
+namespace {
+
 void announce(const char* event) {
   std::cout << event << std::endl;
   std::string reply;
@@ -42,8 +43,8 @@ Task<Result<>> play(cli::Brokers& brokers, Job job) {
   if (!topic) co_return std::unexpected(topic.error());
   std::deque<Group> groups;
   for (int number = 0; number < job.groups; ++number) {
-    groups.emplace_back(brokers, *topic, fmt::format("{}-{}", job.topic, number), job.protocol == "classic",
-                        Millis(job.pause_ms));
+    groups.emplace_back(brokers, *topic, fmt::format("{}-{}-{}", job.topic, job.protocol, number),
+                        job.protocol == "classic", Millis(job.pause_ms));
     co_await groups.back().connect(job.members);
   }
   announce("connected");
