@@ -93,8 +93,9 @@ plant-bugs: configure-tests
 	python3 tools/plant_bugs.py $(ARGS)
 
 # In a network namespace of its own, so that its hosts and its firewall rules go with it.
-soak: build test-tools
+soak: build test-tools go-tools
 	@$(INSTALL_PACKAGES) iproute2 nftables
+	$(GO)/bin/go -C tests/clients/go mod download
 	PYTHONPATH=tests unshare --net $(VENV)/bin/python tests/soak/run.py $(ARGS)
 
 strain: build test-tools

@@ -72,15 +72,18 @@ class Teller:
         self.start()
 
     def start(self) -> None:
+        self._is_killed = False
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(self._command, stdout=log, stderr=log, cwd=ROOT / "tests")
 
     def kill(self) -> None:
+        self._is_killed = True
         self._process.kill()
         self._process.wait()
 
     def check_health(self) -> None:
-        assert self._process.poll() is None, f"{self.name} ended by itself:\n{self._log.read_text()[-4000:]}"
+        if not self._is_killed and self._process.poll() is not None:
+            raise AssertionError(f"{self.name} ended by itself:\n{self._log.read_text()[-4000:]}")
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

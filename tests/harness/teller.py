@@ -1,11 +1,14 @@
 """A teller of the bank, on confluent-kafka. bank.py says what it takes and does."""
 
 import itertools
+import os
 import sys
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPartition
+
+LONGEST_CALL_SECONDS = 10
 
 
 class Teller:
@@ -13,10 +16,13 @@ class Teller:
         self._bank, self._consumer, self._producer = bank, consumer, producer
         self._transfers: list[Message] = []
         self._membership: Any = None
+        self._caller = ThreadPoolExecutor(1)
 
-    def _rebalanced(self, *_: object) -> None:
+    def _revoked(self, *_: object) -> None:
         """What was read in one generation must not be committed in the name of the next."""
         self._transfers.clear()
+
+    def _assigned(self, *_: object) -> None:
         self._membership = self._consumer.consumer_group_metadata()
 
     def _read(self) -> None:
@@ -36,18 +42,24 @@ class Teller:
         offsets = {each.partition() or 0: (each.offset() or 0) + of_next for each in transfers}
         return [TopicPartition(f"{self._bank}-transfers", *place) for place in offsets.items()]
 
+    def _send_offsets(self) -> None:
+        """librdkafka can wait here for ever, whatever its timeout, if the group's coordinator has left the
+        cluster: https://github.com/confluentinc/librdkafka/issues/5511. Only a new process helps."""
+        send = self._producer.send_offsets_to_transaction
+        self._caller.submit(send, self._offsets(of_next=True), self._membership).result(LONGEST_CALL_SECONDS)
+
     def _book(self) -> None:
         for transfer in self._transfers:
             number, payer, payee, amount = (transfer.value() or b"").split()
             self._producer.produce(f"{self._bank}-ledger", number + b" -" + amount, payer)
             self._producer.produce(f"{self._bank}-ledger", number + b" +" + amount, payee)
-        self._producer.send_offsets_to_transaction(self._offsets(of_next=True), self._membership)
+        self._send_offsets()
         self._producer.flush()
 
     def serve(self) -> None:
         self._producer.init_transactions()
         self._consumer.subscribe(
-            [f"{self._bank}-transfers"], on_assign=self._rebalanced, on_revoke=self._rebalanced
+            [f"{self._bank}-transfers"], on_assign=self._assigned, on_revoke=self._revoked
         )
         for turn in itertools.count(1):
             self._read()
@@ -77,12 +89,12 @@ def main(bootstrap: str, bank: str, name: str, patience_ms: str) -> None:
         "enable.auto.commit": False,
     }
     writing = {"transactional.id": name, "transaction.timeout.ms": patience_ms}
-    while True:
-        with closing(Consumer(shared | reading)) as consumer:
-            try:
-                Teller(bank, consumer, Producer(shared | writing)).serve()
-            except KafkaException as fatal:
-                print("starting anew after", fatal, file=sys.stderr)
+    teller = Teller(bank, Consumer(shared | reading), Producer(shared | writing))
+    try:
+        teller.serve()
+    except (KafkaException, TimeoutError) as fatal:
+        print("starting anew after", repr(fatal), file=sys.stderr)
+        os.execv(sys.executable, sys.orig_argv)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,12 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness import orders
+from harness.bank import CLIENTS, Bank
 from harness.cluster import Cluster, combined, separate
 from harness.node import Kind, kill_together
 from soak.network import Network
@@ -20,6 +21,8 @@ from soak.tail import Tail
 RATE = 500
 PATIENT = {"request.timeout.ms": 2000, "socket.timeout.ms": 3000, "message.timeout.ms": 0, "log_level": 2}
 FAULTS = ("kill", "stop", "freeze", "isolate", "cut one link", "deafen", "kill two", "kill all")
+# The shortest session that brokers allow by default.
+TELLERS_PATIENCE_MS = 6000
 
 
 @contextmanager
@@ -45,6 +48,22 @@ def fault(name: str, cluster: Cluster, network: Network, chance: random.Random) 
             node.start()
 
 
+@contextmanager
+def tellers_fault(banks: Sequence[Bank], chance: random.Random, faults: Counter[str]) -> Iterator[None]:
+    """Now and then one teller of a bank is killed or frozen."""
+    with ExitStack() as undo:
+        for bank in banks:
+            teller, draw = chance.choice(bank.tellers), chance.random()
+            if draw < 0.15:
+                teller.kill()
+                undo.callback(teller.start)
+                faults["kill a teller"] += 1
+            elif draw < 0.3:
+                undo.enter_context(teller.frozen())
+                faults["freeze a teller"] += 1
+        yield
+
+
 def soak(options: argparse.Namespace, folder: Path) -> str:
     chance = random.Random(options.seed)
     layout = separate(options.broker, 3, 3) if options.separate else combined(options.broker, 3)
@@ -56,6 +75,7 @@ def soak(options: argparse.Namespace, folder: Path) -> str:
         cluster.create_topic(orders.TOPIC, orders.PARTITIONS, 3, {"min.insync.replicas": 2})
         tail = stack.enter_context(Tail(cluster.bootstrap))
         producer = stack.enter_context(orders.OrderProducer(cluster.bootstrap, rate=RATE, settings=PATIENT))
+        banks = [Bank(cluster, client, folder, stack, TELLERS_PATIENCE_MS) for client in CLIENTS]
 
         def wait_until_flowing() -> None:
             goal = producer.sent + RATE // 10
@@ -66,15 +86,21 @@ def soak(options: argparse.Namespace, folder: Path) -> str:
             lambda _: time.monotonic() - began < 60 * options.minutes, itertools.count(1)
         ):
             name = chance.choice(FAULTS)
-            with fault(name, cluster, network, chance):
-                time.sleep(chance.uniform(0, 4))
-            faults[name] += 1
-            # Now and then the next fault strikes a cluster that is still recovering.
-            wait_until_flowing() if chance.random() < 0.7 else time.sleep(chance.uniform(0, 0.5))
+            with tellers_fault(banks, chance, faults):
+                with fault(name, cluster, network, chance):
+                    time.sleep(chance.uniform(0, 4))
+                faults[name] += 1
+                # Now and then the next fault strikes a cluster that is still recovering.
+                wait_until_flowing() if chance.random() < 0.7 else time.sleep(chance.uniform(0, 0.5))
+                # This takes until absent tellers have timed out, and a frozen one then wakes as a zombie.
+                for bank in banks if chance.random() < 0.4 else ():
+                    bank.wait_until_flowing()
             print(f"fault {number}: {name}; {len(producer.acknowledged):,} orders acknowledged", flush=True)
 
         cluster.wait_until_ready()
         cluster.wait_for_isr(orders.TOPIC, cluster.brokers)
+        for bank in banks:
+            print(bank.audit(), flush=True)
         producer.finish()
         assert not producer.failures, producer.failures[:3]
         assert len(producer.acknowledged) == producer.sent
