@@ -99,8 +99,9 @@ using OpenTransactions = std::map<ProducerId, Offset>;
 // first records, or all of them: an entry is due only where one is left.
 class TransactionIndexCheck {
  public:
-  static Result<TransactionIndexCheck> of(runtime::Disk& disk, const LogFile& segment) {
+  static Result<TransactionIndexCheck> of(runtime::Disk& disk, const LogFile& segment, bool may_lag) {
     TransactionIndexCheck check;
+    check.may_lag_ = may_lag;
     check.path_ = std::filesystem::path(segment.path).replace_extension(".txnindex");
     if (!disk.exists(check.path_)) return check;
     const Bytes contents = SKIDWAY_TRY(disk.read_file(check.path_));
@@ -132,7 +133,7 @@ class TransactionIndexCheck {
       } else {
         fault_ = "an entry does not match the segment";
       }
-    } else if (is_abort && !begun.empty()) {
+    } else if (is_abort && !begun.empty() && !(may_lag_ && next_ == entries_.size())) {
       fault_ = fmt::format("there is no entry for the transaction that is aborted at offset {}", marker);
     }
   }
@@ -150,6 +151,7 @@ class TransactionIndexCheck {
   std::string path_;
   std::vector<log::AbortedTransaction> entries_;
   bool is_well_formed_ = true;
+  bool may_lag_ = false;  // Its last entries may be still to come.
   size_t next_ = 0;
   std::string fault_;
 };
@@ -180,6 +182,7 @@ class Verification {
 
   Result<> read_directory(const std::string& directory) {
     const log::Checkpoints checkpoints = SKIDWAY_TRY(log::Checkpoints::read(disk_, directory));
+    running_or_crashed_ = !checkpoints.clean_stop;
     // After a crash they may be older than a truncation.
     if (checkpoints.clean_stop) {
       for (const auto& [partition, offset] : checkpoints.recovery_points)
@@ -230,7 +233,7 @@ class Verification {
     log::BatchReader batches = SKIDWAY_TRY(file.read_batches(disk_));
     auto offsets = SKIDWAY_TRY(IndexCheck<log::OffsetEntry>::of(disk_, file, ".index"));
     auto times = SKIDWAY_TRY(IndexCheck<log::TimeEntry>::of(disk_, file, ".timeindex"));
-    auto aborts = SKIDWAY_TRY(TransactionIndexCheck::of(disk_, file));
+    auto aborts = SKIDWAY_TRY(TransactionIndexCheck::of(disk_, file, running_or_crashed_));
     ++segments_;
     std::string_view fault;
     while (const std::optional<BatchView> batch = SKIDWAY_TRY(batches.next())) {
@@ -313,6 +316,7 @@ class Verification {
   const LogOptions& options_;
   std::map<std::string, Offset> synced_;  // By the folder's name.
   OpenTransactions open_;
+  bool running_or_crashed_ = false;
   bool journal_holds_records_ = false;
   uint64_t position_ = 0;  // In the file that is being checked.
   uint64_t bytes_ = 0;

@@ -301,3 +301,11 @@ def test_log_verify_holds_a_transaction_index_against_its_segment(stopped, tmp_p
     (damage,) = [line["damage"] for line in log_command("verify", tmp_path, check=False) if "damage" in line]
     assert (damage["file"], damage["position"]) == (str(tmp_path / INDEX), position)
     assert reason in damage["reason"]
+
+
+def test_log_verify_allows_for_entries_that_a_crash_left_unwritten(stopped, tmp_path):
+    data = shutil.copytree(stopped[0], tmp_path / "data")
+    (data / INDEX).unlink()
+    assert log_command("verify", data / "ledger-0", check=False)[-1]["summary"]["damaged_files"] == 1
+    (data / ".kafka_cleanshutdown").unlink()
+    assert log_command("verify", data / "ledger-0")[-1]["summary"]["damaged_files"] == 0
