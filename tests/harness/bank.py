@@ -14,15 +14,15 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Producer, TopicPartition
+from confluent_kafka import Producer
 
 from harness.clients import go_client, java_client
 from harness.cluster import Cluster
-from harness.programs import ROOT, Command, tethered
+from harness.programs import ROOT, Command, run, tethered
 
 CLIENTS: dict[str, Callable[[], Command]] = {
     "java": lambda: java_client("Teller"),
@@ -41,8 +41,9 @@ class Entry(NamedTuple):
     amount: int
 
 
-# By partition and offset.
-Ledger = dict[tuple[int | None, int | None], Entry]
+# A partition and an offset.
+Place = tuple[int, int]
+Ledger = dict[Place, Entry]
 
 
 def entries_of(transfer: int) -> tuple[Entry, Entry]:
@@ -51,9 +52,9 @@ def entries_of(transfer: int) -> tuple[Entry, Entry]:
     return Entry(transfer, payer, -amount), Entry(transfer, payee, amount)
 
 
-def entry_in(message: Message) -> Entry:
-    transfer, amount = map(int, (message.value() or b"").split())
-    return Entry(transfer, int(message.key() or b""), amount)
+def parse(line: str) -> tuple[Place, Entry]:
+    partition, offset, account, transfer, amount = map(int, line.split())
+    return (partition, offset), Entry(transfer, account, amount)
 
 
 def check_ledger(ledger: Ledger, transfers: int) -> None:
@@ -95,7 +96,7 @@ class Teller:
 
 
 class Bank:
-    """Two tellers, and a thread that orders transfers and follows the ledger until `stack` closes."""
+    """Two tellers, and threads that order transfers and follow the ledger until `stack` closes."""
 
     def __init__(
         self, cluster: Cluster, client: str, folder: Path, stack: ExitStack, patience_ms: int
@@ -114,51 +115,60 @@ class Bank:
             command = [*CLIENTS[client](), cluster.bootstrap, self.name, name, patience_ms]
             self.tellers.append(Teller(name, command, folder / f"{name}.log"))
             stack.callback(self.tellers[-1].kill)
-        self._closed, self._ended = threading.Event(), threading.Event()
-        self._lock = threading.Lock()
-        thread = threading.Thread(target=self._order_and_follow)
-        thread.start()
-        stack.callback(thread.join)
-        stack.callback(self._ended.set)
-
-    def _reader(self, **settings: object) -> Consumer:
-        usual = {"group.id": "auditors", "enable.auto.commit": False, "check.crcs": True, **PATIENT}
-        quick = {"bootstrap.servers": self._cluster.bootstrap, "fetch.wait.max.ms": 100}
-        reader = Consumer(usual | quick | {"auto.offset.reset": "error"} | settings)
-        reader.assign([TopicPartition(f"{self.name}-ledger", n, OFFSET_BEGINNING) for n in range(PARTITIONS)])
-        return reader
-
-    def _order_and_follow(self) -> None:
+        self._closed, self._lock = threading.Event(), threading.Lock()
+        reader = tethered(self._reader("read_committed"))
+        log = stack.enter_context((folder / f"{self.name}-reader.log").open("w"))
+        self._follower = stack.enter_context(
+            subprocess.Popen(reader, stdout=subprocess.PIPE, stderr=log, text=True)
+        )
+        # What is sent as the bank closes has yet to be delivered, so the producer outlives its thread.
         lossless = {"enable.idempotence": True, "message.timeout.ms": 0, "request.timeout.ms": 2000}
-        producer = Producer({"bootstrap.servers": self._cluster.bootstrap, **lossless, **PATIENT})
-        began = time.monotonic()
-        with closing(self._reader()) as reader:
-            while not self._ended.is_set():
-                messages = reader.consume(1000, 0.02)
-                with self._lock:
-                    for message in messages:
-                        self._follow(message)
-                    due = (time.monotonic() - began) * TRANSFERS_PER_SECOND
-                    while self._ordered < due and not self._closed.is_set():
-                        self._order(producer)
-        producer.purge()
+        self._producer = Producer({"bootstrap.servers": cluster.bootstrap, **lossless, **PATIENT})
+        stack.callback(self._producer.purge)
+        for work, end in ((self._keep_ordering, self._closed.set), (self._follow, self._follower.kill)):
+            thread = threading.Thread(target=work)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(end)
 
-    def _order(self, producer: Producer) -> None:
+    def _reader(self, isolation_level: str) -> Command:
+        """kcat, since the newer librdkafka of confluent-kafka can deadlock when brokers come and go."""
+        settings = PATIENT | {
+            "isolation.level": isolation_level,
+            "check.crcs": "true",
+            "fetch.wait.max.ms": 100,
+        }
+        return [
+            *("kcat", "-C", "-q", "-u", "-E", "-o", "beginning", "-f", "%p %o %k %s\\n"),
+            *("-b", self._cluster.bootstrap, "-t", f"{self.name}-ledger"),
+            *(f"-X{key}={value}" for key, value in settings.items()),
+        ]
+
+    def _keep_ordering(self) -> None:
+        began = time.monotonic()
+        while not self._closed.wait(0.02):
+            with self._lock:
+                due = (time.monotonic() - began) * TRANSFERS_PER_SECOND
+                while self._ordered < due and not self._closed.is_set():
+                    self._order()
+
+    def _order(self) -> None:
         debit, credit = entries_of(self._ordered)
         self._awaited |= {debit, credit}
         order = f"{self._ordered} {debit.account} {credit.account} {credit.amount}"
-        producer.produce(f"{self.name}-transfers", order, partition=self._ordered % PARTITIONS)
+        self._producer.produce(f"{self.name}-transfers", order, partition=self._ordered % PARTITIONS)
         self._ordered += 1
 
-    def _follow(self, message: Message) -> None:
-        if error := message.error():
-            self._faults.append(f"a reader was told: {error}")
-            return
-        place, entry = (message.partition(), message.offset()), entry_in(message)
-        if entry not in self._awaited:
-            self._faults.append(f"{entry} at {place} was booked before, or never ordered")
-        self._awaited.discard(entry)
-        self._followed[place] = entry
+    def _follow(self) -> None:
+        assert self._follower.stdout
+        # The kill at the end may cut a line short.
+        for place, entry in (parse(line) for line in self._follower.stdout if line.endswith("\n")):
+            with self._lock:
+                if entry not in self._awaited:
+                    self._faults.append(f"{entry} at {place} was booked before, or never ordered")
+                self._awaited.discard(entry)
+                self._followed[place] = entry
+        self._faults.append("the ledger's reader has ended")
 
     def wait_until_flowing(self) -> None:
         """Until all that is ordered by now, and one more transfer in each partition, is booked."""
@@ -174,19 +184,7 @@ class Bank:
         self._cluster.wait_for(f"{self.name} to book {goal} transfers", is_booked, timeout=180)
 
     def _read_ledger(self, isolation_level: str) -> Ledger:
-        ledger: Ledger = {}
-        ended: set[int | None] = set()
-        settings = {"isolation.level": isolation_level, "enable.partition.eof": True}
-        with closing(self._reader(**settings, **{"fetch.queue.backoff.ms": 10})) as reader:
-            while len(ended) < PARTITIONS:
-                message = reader.poll(60)
-                assert message is not None, f"only partitions {ended} were read to their end"
-                if error := message.error():
-                    assert error.code() == KafkaError._PARTITION_EOF, error
-                    ended.add(message.partition())
-                else:
-                    ledger[message.partition(), message.offset()] = entry_in(message)
-        return ledger
+        return dict(map(parse, run([*self._reader(isolation_level), "-e"]).stdout.splitlines()))
 
     def audit(self) -> str:
         """Closes the bank, checks that each transfer was applied once, and says how much work that took."""

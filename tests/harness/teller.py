@@ -1,14 +1,19 @@
-"""A teller of the bank, on confluent-kafka. bank.py says what it takes and does."""
+"""A teller of the bank, on confluent-kafka. bank.py says what it takes and does.
+
+When brokers come and go, librdkafka's consumer can deadlock, and its producer can wait for ever for a group's
+coordinator (https://github.com/confluentinc/librdkafka/issues/5511). So starting anew takes a new process.
+"""
 
 import itertools
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPartition
 
-LONGEST_CALL_SECONDS = 10
+HUNG_AFTER_SECONDS = 8
 
 
 class Teller:
@@ -16,7 +21,6 @@ class Teller:
         self._bank, self._consumer, self._producer = bank, consumer, producer
         self._transfers: list[Message] = []
         self._membership: Any = None
-        self._caller = ThreadPoolExecutor(1)
 
     def _revoked(self, *_: object) -> None:
         """What was read in one generation must not be committed in the name of the next."""
@@ -42,18 +46,12 @@ class Teller:
         offsets = {each.partition() or 0: (each.offset() or 0) + of_next for each in transfers}
         return [TopicPartition(f"{self._bank}-transfers", *place) for place in offsets.items()]
 
-    def _send_offsets(self) -> None:
-        """librdkafka can wait here for ever, whatever its timeout, if the group's coordinator has left the
-        cluster: https://github.com/confluentinc/librdkafka/issues/5511. Only a new process helps."""
-        send = self._producer.send_offsets_to_transaction
-        self._caller.submit(send, self._offsets(of_next=True), self._membership).result(LONGEST_CALL_SECONDS)
-
     def _book(self) -> None:
         for transfer in self._transfers:
             number, payer, payee, amount = (transfer.value() or b"").split()
             self._producer.produce(f"{self._bank}-ledger", number + b" -" + amount, payer)
             self._producer.produce(f"{self._bank}-ledger", number + b" +" + amount, payee)
-        self._send_offsets()
+        self._producer.send_offsets_to_transaction(self._offsets(of_next=True), self._membership)
         self._producer.flush()
 
     def serve(self) -> None:
@@ -78,7 +76,11 @@ class Teller:
 
 def main(bootstrap: str, bank: str, name: str, patience_ms: str) -> None:
     shared = {"bootstrap.servers": bootstrap, "reconnect.backoff.max.ms": 1000, "log_level": 3}
+    alive = threading.Event()
     reading = {
+        # Statistics come only while the teller polls and the library's locks are free.
+        "statistics.interval.ms": 1000,
+        "stats_cb": lambda _: alive.set(),
         "group.id": bank,
         "group.instance.id": name,
         "session.timeout.ms": patience_ms,
@@ -90,11 +92,14 @@ def main(bootstrap: str, bank: str, name: str, patience_ms: str) -> None:
     }
     writing = {"transactional.id": name, "transaction.timeout.ms": patience_ms}
     teller = Teller(bank, Consumer(shared | reading), Producer(shared | writing))
-    try:
-        teller.serve()
-    except (KafkaException, TimeoutError) as fatal:
-        print("starting anew after", repr(fatal), file=sys.stderr)
-        os.execv(sys.executable, sys.orig_argv)
+    serving = ThreadPoolExecutor(1).submit(teller.serve)
+    while not wait([serving], HUNG_AFTER_SECONDS).done and alive.is_set():
+        alive.clear()
+    fatal = serving.exception() if serving.done() else None
+    if fatal and not isinstance(fatal, KafkaException):
+        raise fatal
+    print("starting anew after", fatal or "a hang", file=sys.stderr)
+    os.execv(sys.executable, sys.orig_argv)
 
 
 if __name__ == "__main__":
