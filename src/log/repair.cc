@@ -74,12 +74,13 @@ struct Repair {
 Task<Result<>> read_through(Chore* chore, std::shared_ptr<Repair> repair) {
   repair->begin_reading();
   Pace pace(chore->loop(), Pace::unlimited);
-  while (!repair->reading->done()) {
+  while (true) {
     Chore::Work piece = [repair] { return repair->read_piece(); };
-    if (Result<> outcome = co_await chore->run(std::move(piece)); !outcome) co_return outcome;
+    Result<> outcome = co_await chore->run(std::move(piece));
+    // Not after a rest: success tells the caller that the chore still has its log.
+    if (!outcome || repair->reading->done()) co_return outcome;
     co_await pace.rest_after(0);
   }
-  co_return Result<>();
 }
 
 Task<Result<>> rebuild(Chore* chore, std::shared_ptr<Repair> repair, BatchSource* source) {

@@ -252,6 +252,21 @@ TEST_F(Cleanup, AShortOrMissingSegmentIsNotTakenForAGap) {
   }
 }
 
+TEST_F(Cleanup, ALogMayBeTruncatedAtAnyMomentOfARepair) {
+  bool finished = false;
+  for (int delay = 0; !finished; ++delay) {
+    log().truncate_fully_and_start_at(Offset(0));
+    fill(2);
+    const std::string sound = text_of(segment(0));
+    overwrite(segment(0), sound.size() / 2, "damage");
+    runtime::Timer truncation(*loop);
+    truncation.start(delay * 50us, [&] { log().truncate_fully_and_start_at(Offset(0)); });
+    const Result<> outcome = mend_from(0, sound).outcome;
+    finished = truncation.pending();
+    ASSERT_TRUE(finished ? outcome.has_value() : outcome || outcome.error().kind == Failure::closed);
+  }
+}
+
 TEST_F(Cleanup, ADamagedSegmentDoesNotLookOlderThanItIs) {
   fill(2);
   stop();
