@@ -42,6 +42,7 @@ class ClassicGroup final : public Group {
   // An admitted commit counts as a heartbeat.
   ErrorCode admit_commit(const protocol::OffsetCommitRequest& request, int16_t version) override;
 
+  int32_t generation() const { return generation_; }
   bool empty() const override { return members_.empty(); }
   bool stable() const { return state_ == State::stable; }
   // Nobody is in it, or about to be.

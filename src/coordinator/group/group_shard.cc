@@ -137,9 +137,16 @@ Result<ConsumerGroup*, Refusal> GroupShard::consumer_group_for(const ConsumerGro
     return std::unexpected(Refusal{error});
 
   auto* classic = find<ClassicGroup>(id);
-  if (classic == nullptr || classic->empty()) {
+  if (classic == nullptr) return &make_consumer(id, {});
+  if (classic->empty()) {
+    // A former member may come back under its id, and must not meet its old generation again.
+    const int32_t epoch = std::max(classic->generation(), 1);
+    ConsumerState state{.epochs = {.group = epoch, .target = epoch}};
+    ConsumerRecords records(id);
+    records.put_all(state);
     remove(id);
-    return &make_consumer(id, {});
+    shard_.write_or_reload(records.take());
+    return &make_consumer(id, std::move(state));
   }
   ConsumerState state = SKIDWAY_TRY(upgraded(*classic, settings_, topics_));
   ConsumerRecords records(id);

@@ -158,6 +158,17 @@ TEST_F(ConsumerGroupTest, APartitionIsNotReleasedWhileItsFormerOwnerCouldCommitF
   settle(members);
 }
 
+TEST_F(ConsumerGroupTest, EpochsGoOnFromTheGenerationsOfAClassicGroupThatEmptied) {
+  int32_t generation = 0;
+  for (int round = 0; round < 3; ++round) {
+    generation = form({request()}).front().generation_id;
+    ASSERT_TRUE(world.run_until([&] { return state() == "Empty"; }, 10min));
+  }
+  std::vector members{member("a")};
+  beat(members);
+  EXPECT_GT(members[0].member_epoch, generation) << "a former member that came back could commit as before";
+}
+
 TEST_F(ConsumerGroupTest, OnlyOffsetsOfTopicsThatNobodyReadsExpire) {
   settings.offsets_retention = 1min;
   settings.offsets_retention_check_interval = 10s;
