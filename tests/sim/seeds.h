@@ -10,6 +10,8 @@
 
 namespace skidway::sim {
 
+void say_on_crash(const std::string& words);
+
 // Stops at the first seed that fails, and says how to replay it.
 template <class Scenario>
 void for_each_seed(int count, Scenario scenario) {
@@ -19,7 +21,10 @@ void for_each_seed(int count, Scenario scenario) {
     ASSERT_EQ(std::sscanf(seeds, "%ld-%ld", &first, &last), 2) << "write SKIDWAY_SIM_SEEDS=first-last";
   }
   for (long seed = first; seed <= last && !testing::Test::HasFailure(); ++seed) {
-    SCOPED_TRACE(fmt::format("replay it with SKIDWAY_SIM_SEEDS={0}-{0} SKIDWAY_SIM_LOG=1", seed));
+    const std::string replay =
+        fmt::format("replay it with SKIDWAY_SIM_SEEDS={0}-{0} SKIDWAY_SIM_LOG=1", seed);
+    SCOPED_TRACE(replay);
+    say_on_crash(replay);
     World world(seed);
     scenario(world);
   }
