@@ -6,11 +6,10 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "sim/runtime/last_words.h"
 #include "sim/runtime/world.h"
 
 namespace skidway::sim {
-
-void say_on_crash(const std::string& words);
 
 // Stops at the first seed that fails, and says how to replay it.
 template <class Scenario>

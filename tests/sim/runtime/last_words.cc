@@ -1,8 +1,9 @@
-#include "sim/seeds.h"
+#include "sim/runtime/last_words.h"
 
 #include <unistd.h>
 
 #include <csignal>
+#include <tuple>
 
 namespace skidway::sim {
 namespace {
