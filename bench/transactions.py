@@ -15,7 +15,8 @@ from workloads import Figure, Figures, read_clocks
 PRODUCERS = 16
 # Each goes to another partition.
 RECORDS_PER_TRANSACTION = 4
-PACED_PER_SECOND = 150
+# Low, so that the latency is not that of a queue before a saturated Kafka.
+PACED_PER_SECOND = 80
 # Enough for a record in every partition, so that all connections are there before the clocks start.
 TURNS_AHEAD = PARTITIONS // RECORDS_PER_TRANSACTION
 
@@ -77,7 +78,7 @@ def read_back(brokers: Brokers, topic: str, transactors: list[Transactor]) -> No
 
 
 def cost_and_latency(contender: Contender, topic: str, turns: int) -> Figures:
-    """Each producer floods for `turns` transactions, and then keeps the pace for a third as many."""
+    """Each producer floods for `turns` transactions, and then keeps the pace for half as many."""
     assert isinstance(contender, Brokers)
     with contender.topic(topic), ThreadPoolExecutor(PRODUCERS) as threads:
         transactors = [Transactor(contender.cluster.bootstrap, topic, index) for index in range(PRODUCERS)]
@@ -86,7 +87,7 @@ def cost_and_latency(contender: Contender, topic: str, turns: int) -> Figures:
         list(threads.map(lambda each: each.flood(turns), transactors))
         after = read_clocks(contender, after_writing_back=True)
         start = time.monotonic()
-        paced = threads.map(lambda each: each.pace(turns // 3, start), transactors)
+        paced = threads.map(lambda each: each.pace(turns // 2, start), transactors)
         percentiles = statistics.quantiles([ms for each in paced for ms in each], n=100, method="inclusive")
         read_back(contender, topic, transactors)
         transactors.clear()
