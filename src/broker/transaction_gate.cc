@@ -75,7 +75,7 @@ void TransactionGate::ask(Key key) {
   Partition& partition = *line.partition;
   const Claim& claim = line.waiters.front().claim;
   coordinator::Enlistment enlistment{
-      .transactional_id = claim.transactional_id,
+      .transactional_id = *claim.transactional_id,
       .producer = claim.producer,
       .partitions = {partition.name()},
       .verify_only = !claim.adds_partition,

@@ -22,7 +22,8 @@ class TransactionGate {
   using ErrorCode = protocol::ErrorCode;
 
   struct Claim {
-    std::string transactional_id;
+    // Shared, since a request may bring a long one for very many partitions.
+    std::shared_ptr<const std::string> transactional_id;
     coordinator::Producer producer;
     // The producer speaks the newer protocol, and leaves it to the leader to add the partition.
     bool adds_partition = false;

@@ -59,17 +59,35 @@ std::vector<AbortedTransaction> Aborts::overlapping(Offset from, Offset to) cons
 
 uint32_t Aborts::checksum(Offset from, Offset to) const {
   const Span entries = between(from, to);
-  return entries.empty() ? 0 : protocol::crc32c(encode(entries).span());
+  if (entries.empty()) return 0;
+  const auto first = static_cast<size_t>(entries.data() - entries_.data());
+  return sums_[first + entries.size()] - sums_[first];
+}
+
+void Aborts::sum_from(size_t first) {
+  sums_.resize(entries_.size() + 1);
+  for (size_t i = first; i < entries_.size(); ++i)
+    sums_[i + 1] = sums_[i] + protocol::crc32c(encode({&entries_[i], 1}).span());
 }
 
 void Aborts::add(const AbortedTransaction& entry) {
-  if (entries_.empty() || entries_.back().marker_offset < entry.marker_offset) entries_.push_back(entry);
+  if (!entries_.empty() && entries_.back().marker_offset >= entry.marker_offset) return;
+  entries_.push_back(entry);
+  sum_from(entries_.size() - 1);
 }
 
 void Aborts::replace(Offset from, Offset to, Span entries) {
   const Span old = between(from, to);
-  const auto first = entries_.begin() + (old.data() - entries_.data());
+  if (std::ranges::equal(old, entries)) return;
+  const ptrdiff_t place = old.data() - entries_.data();
+  const auto first = entries_.begin() + place;
   entries_.insert(entries_.erase(first, first + std::ssize(old)), entries.begin(), entries.end());
+  // Retention takes from the front, where the sums that remain still fit each other.
+  if (place == 0 && entries.empty()) {
+    sums_.erase(sums_.begin(), sums_.begin() + std::ssize(old));
+  } else {
+    sum_from(place);
+  }
 }
 
 Result<> TxnIndexWrite::run(runtime::Disk& disk) const {

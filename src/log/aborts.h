@@ -1,5 +1,5 @@
 // The aborted transactions of one log, which readers of committed records are told to pass over. All are in
-// memory, at 32 bytes each. A segment's .txnindex holds those whose markers are in it, in Kafka's format.
+// memory, at 36 bytes each. A segment's .txnindex holds those whose markers are in it, in Kafka's format.
 //
 // An entry lives exactly as long as its marker: a reader that waited in vain for the marker would go on to
 // drop the producer's later records.
@@ -49,7 +49,11 @@ class Aborts {
   void erase(Offset from, Offset to = Offset(INT64_MAX)) { replace(from, to, {}); }
 
  private:
+  void sum_from(size_t first);
+
   std::vector<AbortedTransaction> entries_;
+  // Of the CRC32Cs of the entries before each place, so that a checksum takes no pass over them.
+  std::vector<uint32_t> sums_;
 };
 
 // Entries for a .txnindex, to follow the first `kept` that it has.

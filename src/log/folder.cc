@@ -4,6 +4,7 @@
 #include <array>
 
 #include "log/archive.h"
+#include "log/marks.h"
 #include "log/text_table.h"
 
 namespace skidway::log {
@@ -155,24 +156,32 @@ Result<> remove_snapshots_before(runtime::Disk& disk, const std::string& folder,
 }
 
 Result<Snapshot> Snapshot::latest(runtime::Disk& disk, const std::string& folder, Offset end) {
-  const std::vector<Offset> offsets = SKIDWAY_TRY(FolderListing::of(disk, folder)).snapshots;
-  for (auto offset = offsets.rbegin(); offset != offsets.rend(); ++offset) {
+  const FolderListing listing = SKIDWAY_TRY(FolderListing::of(disk, folder));
+  for (auto offset = listing.snapshots.rbegin(); offset != listing.snapshots.rend(); ++offset) {
     if (*offset > end) continue;
     const Bytes contents = SKIDWAY_TRY(disk.read_file(offset_file(folder, *offset, ".snapshot")));
-    if (auto producers = ProducerState::decode(contents.span(), *offset))
-      return Snapshot{*offset, std::move(*producers)};
+    auto producers = ProducerState::decode(contents.span(), *offset);
+    if (!producers) continue;
+    // Those that still have records that matter open again in the replay.
+    if (*offset < SKIDWAY_TRY(Marks::read(disk, folder)).compacted ||
+        (!listing.segments.empty() && *offset < listing.segments.front()))
+      producers->close_transactions();
+    return Snapshot{*offset, std::move(*producers)};
   }
   return Snapshot();
 }
 
 Result<> for_each_batch(runtime::Disk& disk, const std::string& folder, std::span<const Offset> archived,
-                        std::span<Segment> segments, Offset from, const BatchVisitor& visit) {
+                        std::span<Segment> segments, Offset from, const BatchVisitor& visit,
+                        OnDamage on_damage) {
   for (size_t i = 0; i < archived.size(); ++i) {
     if ((i + 1 < archived.size() ? archived[i + 1] : segments.front().base_offset()) <= from) continue;
     Result<Segment> segment = load_archived(disk, folder, archived[i]);
-    const Result<> visited =
+    Result<> visited =
         segment ? for_each_batch({&*segment, 1}, from, visit) : std::unexpected(segment.error());
-    if (!visited && visited.error().kind != Failure::corrupt) return visited;
+    if (visited && segment->damage())
+      visited = damage_error(segment->path(), segment->damage()->position, segment->damage()->reason);
+    if (!visited && (visited.error().kind != Failure::corrupt || on_damage == OnDamage::fail)) return visited;
   }
   return for_each_batch(segments, from, visit);
 }

@@ -77,11 +77,14 @@ struct Snapshot {
   ProducerState producers;
 };
 
-// Both visit every batch that ends at or after `from`. The second passes over what is damaged in the old
-// segments, which come before the others.
+// In the old segments.
+enum class OnDamage : uint8_t { pass_over, fail };
+
+// Both visit every batch that ends at or after `from`. The old segments come before the others.
 using BatchVisitor = std::function<void(const BatchHeader&)>;
 Result<> for_each_batch(std::span<Segment> segments, Offset from, const BatchVisitor& visit);
 Result<> for_each_batch(runtime::Disk& disk, const std::string& folder, std::span<const Offset> archived,
-                        std::span<Segment> segments, Offset from, const BatchVisitor& visit);
+                        std::span<Segment> segments, Offset from, const BatchVisitor& visit,
+                        OnDamage on_damage = OnDamage::pass_over);
 
 }  // namespace skidway::log

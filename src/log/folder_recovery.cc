@@ -168,17 +168,25 @@ class FolderRecovery {
       const bool may_be_torn = !evidence_.stopped_cleanly && i >= log_.archived.size();
       sound = (log_.aborts.add_file(contents.span(), all[i], all[i + 1]) || may_be_torn) && sound;
     }
-    if (!sound || !stored_marks_.within(end()).agrees_with(log_.aborts)) {
+    const bool rebuilds = !sound || !stored_marks_.within(end()).agrees_with(log_.aborts);
+    if (rebuilds) {
       logger_.info("Rebuilding the indexes of aborted transactions in {}", log_.folder);
       trusted = Offset(0);
     }
     log_.aborts.erase(trusted);
-    if (trusted >= until) return {};
+    if (trusted >= until && !rebuilds) return {};
+    if (rebuilds) until = end();
     Snapshot earlier = SKIDWAY_TRY(Snapshot::latest(disk_, log_.folder, trusted));
-    return for_each_batch(disk_, log_.folder, log_.archived, log_.segments, earlier.offset,
-                          [&](const BatchHeader& batch) {
-                            if (batch.base_offset < until) replay(earlier.producers, batch);
-                          });
+    const auto visit = [&](const BatchHeader& batch) {
+      if (batch.base_offset < until) replay(earlier.producers, batch);
+    };
+    // A marker that was missed would give its records the fate of the producer's next transaction.
+    const OnDamage on_damage = rebuilds ? OnDamage::fail : OnDamage::pass_over;
+    const Result<> replayed =
+        for_each_batch(disk_, log_.folder, log_.archived, log_.segments, earlier.offset, visit, on_damage);
+    return replayed || replayed.error().kind != Failure::corrupt
+               ? replayed
+               : with_remedy(std::unexpected(replayed.error()));
   }
 
   Result<> store_aborts() {

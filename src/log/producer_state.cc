@@ -119,6 +119,11 @@ std::optional<Offset> ProducerState::first_unstable_offset(Offset committed) {
   return open_.empty() ? *ending_.begin() : std::min(*open_.begin(), *ending_.begin());
 }
 
+void ProducerState::close_transactions() {
+  for (auto& [id, producer] : producers_) producer.transaction_start = Offset();
+  open_.clear();
+}
+
 void ProducerState::expire(int64_t now_ms, int64_t expiration_ms) {
   for (auto entry = producers_.begin(); entry != producers_.end();) {
     Producer& producer = entry->second;

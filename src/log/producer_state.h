@@ -67,6 +67,9 @@ class ProducerState {
   // Where the first transaction starts that is open, or whose marker is not below `committed`.
   std::optional<Offset> first_unstable_offset(Offset committed);
 
+  // For a state from before records that have gone, among which their markers may have been.
+  void close_transactions();
+
   // Neither forgets a producer whose transaction is open.
   // Forgets producers that have not written since a call at least `expiration_ms` ago. The timestamps of
   // their records, which they choose themselves, play no part.

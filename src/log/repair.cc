@@ -1,5 +1,9 @@
 #include "log/repair.h"
 
+#include <algorithm>
+#include <map>
+#include <set>
+
 #include "log/log.h"
 #include "log/pace.h"
 #include "log/rewrite.h"
@@ -115,6 +119,34 @@ Task<Result<>> rebuild(Chore* chore, std::shared_ptr<Repair> repair, BatchSource
 }
 
 }  // namespace
+
+Bytes without_unknown_aborts(const Bytes& batches, std::span<const std::pair<ProducerId, Offset>> aborted,
+                             const Aborts& own) {
+  if (aborted.empty()) return batches;
+  std::multimap<Offset, ProducerId> upcoming;
+  for (const auto& [producer, first_offset] : aborted) upcoming.emplace(first_offset, producer);
+  std::set<ProducerId> aborting;
+  ByteBuffer out(batches.size());
+  protocol::BatchSplitter splitter(batches.span());
+  while (const std::optional<BatchView> batch = splitter.next()) {
+    for (; !upcoming.empty() && upcoming.begin()->first <= batch->last_offset();
+         upcoming.erase(upcoming.begin()))
+      aborting.insert(upcoming.begin()->second);
+    if (batch->is_control()) aborting.erase(batch->producer_id());
+    const bool unknown = batch->is_transactional() && aborting.contains(batch->producer_id()) &&
+                         batch->crc_matches() &&
+                         std::ranges::count(own.overlapping(batch->base_offset(), batch->end_offset()),
+                                            batch->producer_id(), &AbortedTransaction::producer) == 0;
+    const Bytes emptied = unknown ? protocol::with_records(*batch, {}, std::nullopt) : Bytes();
+    if (unknown) {
+      protocol::disown(emptied.mutable_data());
+      protocol::update_crc(emptied.mutable_data());
+    }
+    out.append(unknown ? emptied.span() : batch->bytes());
+  }
+  out.append(splitter.rest());
+  return out.take();
+}
 
 Task<Mending> mend(std::unique_ptr<Chore> chore, Offset segment, Offset end, BatchSource source) {
   const Log& log = *chore->log();

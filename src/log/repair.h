@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "log/chore.h"
 
@@ -10,6 +11,12 @@ namespace skidway::log {
 
 // Gives whole batches from the one that holds the offset, as a fetch does, all of them committed.
 using BatchSource = std::move_only_function<runtime::Task<Result<Bytes>>(Offset)>;
+
+// For what a source has fetched, with the aborted transactions that came with it, by producer and first
+// offset. A log that was copied after compaction lacks both their records and their entries, so the batches
+// that `own` does not cover lose their records.
+Bytes without_unknown_aborts(const Bytes& batches, std::span<const std::pair<ProducerId, Offset>> aborted,
+                             const Aborts& own);
 
 struct Mending {
   // What was found, with file and position; nothing if the segment was whole.

@@ -90,8 +90,10 @@ Task<std::optional<Duration>> Mender::attempt(Replica replica, Offset segment, D
 // As Kafka's tools do, which may read any replica.
 Task<Result<Bytes>> Mender::fetch(Replica replica, Offset from, Offset end) {
   const int32_t index = replica->name().partition;
-  protocol::FetchRequest request{
-      .replica_id = Reader::debugging, .replica_state = {Reader::debugging}, .max_bytes = fetch_bytes};
+  protocol::FetchRequest request{.replica_id = Reader::debugging,
+                                 .replica_state = {Reader::debugging},
+                                 .max_bytes = fetch_bytes,
+                                 .isolation_level = 1};
   request.topics = {{replica->name().topic,
                      replica->topic_id(),
                      {{.partition = index, .fetch_offset = from, .partition_max_bytes = fetch_bytes}}}};
@@ -117,8 +119,14 @@ Task<Result<Bytes>> Mender::fetch(Replica replica, Offset from, Offset end) {
     const Result<protocol::FetchResponse> response = co_await client.call(request, fetch_timeout);
     if (!response || response->responses.empty() || response->responses[0].partitions.empty()) continue;
     const protocol::FetchResponse::PartitionData& data = response->responses[0].partitions[0];
-    if (data.error_code == ErrorCode::none && data.high_watermark >= end && !data.records.empty())
-      co_return data.records.gather();
+    if (data.error_code != ErrorCode::none || data.high_watermark < end || data.records.empty() ||
+        replica->stopped())
+      continue;
+    std::vector<std::pair<ProducerId, Offset>> aborted;
+    for (const auto& each :
+         data.aborted_transactions.value_or(std::vector<protocol::FetchResponse::AbortedTransaction>()))
+      aborted.emplace_back(each.producer_id, each.first_offset);
+    co_return log::without_unknown_aborts(*data.records.gather(), aborted, replica->log().aborts());
   }
   co_return fail(Failure::not_found, "no other replica gives offset {}", from);
 }

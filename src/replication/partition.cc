@@ -3,8 +3,15 @@
 #include <algorithm>
 
 #include "metadata/topic_name.h"
+#include "protocol/record_batch.h"
 
 namespace skidway::replication {
+namespace {
+
+// How long after a batch those that were sent behind it may arrive.
+constexpr Duration longest_pipeline = 5s;
+
+}  // namespace
 
 Partition::Partition(runtime::Loop& loop, PartitionHost& host, NodeId self, log::Log& log,
                      Offset high_watermark)
@@ -74,8 +81,9 @@ void Partition::notify(Change change) {
 void Partition::set_high_watermark(Offset offset) {
   high_watermark_ = offset;
   log::ProducerState* producers = log_->producers();
+  // A truncation may have opened any transaction again.
   const Offset unstable =
-      producers != nullptr ? producers->first_unstable_offset(offset).value_or(offset) : last_stable_offset_;
+      producers != nullptr ? producers->first_unstable_offset(offset).value_or(offset) : Offset(0);
   last_stable_offset_ = std::min(unstable, offset);
 }
 
@@ -124,11 +132,13 @@ void Partition::append(Bytes batch, Acks acks, Duration timeout, runtime::Callba
   if (acks == Acks::all && !enough_in_sync()) return done({refuse_for_now(ErrorCode::not_enough_replicas)});
   if (!admit(batch.size(), origin.coordinator)) return done({refuse_for_now(ErrorCode::kafka_storage_error)});
   const Offset previous_end = log_->end_offset();
-  origin.after_refusal = has_just_refused();
+  const ErrorCode refusal = recent_refusal(protocol::BatchView(batch.span()).producer_id());
+  origin.after_refusal = refusal != ErrorCode::none;
   const size_t producers = log_->producer_count();
   const Result<log::Appended, ErrorCode> appended =
       log_->append_as_leader(std::move(batch), leader_epoch(), origin);
-  if (!appended) return done({.error = explain(appended.error()), .log_start_offset = log_->start_offset()});
+  if (!appended)
+    return done({.error = explain(appended.error(), refusal), .log_start_offset = log_->start_offset()});
   if (!appended->duplicate) {
     count_new_producers(producers);
     await_disk(previous_end);
@@ -156,18 +166,31 @@ ErrorCode Partition::refuse_for_now(ErrorCode error) {
   return last_refusal_ = error;
 }
 
-bool Partition::has_just_refused() const {
-  constexpr Duration longest_pipeline = 5s;
-  return last_refusal_ != ErrorCode::none && loop_.now() - refused_at_ < longest_pipeline;
+void Partition::refuse_for_now(ProducerId producer) {
+  if (const Duration age = loop_.now() - refusals_since_; age >= longest_pipeline) {
+    refused_earlier_ = std::exchange(refused_, {});
+    if (age >= 2 * longest_pipeline) refused_earlier_.clear();
+    refusals_since_ = loop_.now();
+  }
+  refused_.insert(producer);
+}
+
+ErrorCode Partition::recent_refusal(ProducerId producer) const {
+  if (last_refusal_ != ErrorCode::none && loop_.now() - refused_at_ < longest_pipeline) return last_refusal_;
+  const bool refused = loop_.now() - refusals_since_ < 2 * longest_pipeline &&
+                       (refused_.contains(producer) || refused_earlier_.contains(producer));
+  return refused ? ErrorCode::not_enough_replicas : ErrorCode::none;
 }
 
 // The batches that were sent behind a refused one find a gap of our own making. Told of a gap, librdkafka
 // takes a new epoch and sends again all that is in doubt on any partition, which stores that twice. So they
 // are refused in the same way; a gap that is real is still there afterwards.
-ErrorCode Partition::explain(ErrorCode error) {
+ErrorCode Partition::explain(ErrorCode error, ErrorCode recent_refusal) {
   if (error == ErrorCode::not_leader_or_follower) return refuse_for_now(error);
 
-  return error == ErrorCode::out_of_order_sequence_number && has_just_refused() ? last_refusal_ : error;
+  return error == ErrorCode::out_of_order_sequence_number && recent_refusal != ErrorCode::none
+             ? recent_refusal
+             : error;
 }
 
 void Partition::wait(Queue<Waiter>& queue, Waiter waiter) {
@@ -287,7 +310,7 @@ PartitionRead Partition::read(const Reader& reader, const FetchPosition& positio
   if (result.needs_action()) return result;
   result.marks_are_awaited = reader.is_follower() && awaits_marks(reader.id);
   const bool to_the_end = reader.is_follower() || reader.id == Reader::debugging;
-  const bool stable_only = reader.committed_only && !to_the_end;
+  const bool stable_only = reader.committed_only && !reader.is_follower();
   const Offset limit = stable_only ? last_stable_offset() : to_the_end ? log_->end_offset() : high_watermark_;
   result.more = position.offset < limit;
   if (!result.more || (max_bytes == 0 && !at_least_one)) return result;

@@ -7,6 +7,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/queue.h"
@@ -178,6 +179,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   Offset compacted_by_all() const;
   // Gives `error` back, for an append that the producer will send again.
   ErrorCode refuse_for_now(ErrorCode error);
+  // The same for a reason that concerns only one producer. It goes on as NOT_ENOUGH_REPLICAS.
+  void refuse_for_now(ProducerId producer);
 
   // Whether a request that names `epoch` as the leader's, or no epoch, may be served here.
   ErrorCode check_leader(LeaderEpoch epoch, bool any_replica = false) const;
@@ -223,8 +226,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   };
 
   void lead();
-  bool has_just_refused() const;
-  ErrorCode explain(ErrorCode error);
+  ErrorCode recent_refusal(ProducerId producer) const;
+  ErrorCode explain(ErrorCode error, ErrorCode recent_refusal);
   void on_log_progress();
   void release_deletions();
   void set_high_watermark(Offset offset);
@@ -282,6 +285,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   bool write_check_due_ = false;
   ErrorCode last_refusal_ = ErrorCode::none;
   Instant refused_at_;
+  // Those of this period and of the last, each of which is at least as long as a pipeline lasts.
+  std::set<ProducerId> refused_, refused_earlier_;
+  Instant refusals_since_;
   runtime::Timer expiry_;
 };
 

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "broker/handlers.h"
 #include "broker/transaction_home.h"
 #include "broker/transaction_link.h"
@@ -12,6 +14,27 @@ using Response = protocol::AddPartitionsToTxnResponse;
 constexpr int16_t first_version_with_fenced = 2;
 constexpr int16_t first_version_for_brokers = 4;
 
+// Each just once, in the result too. If one does not exist, the result is complete and the answer is false.
+bool list_partitions(const metadata::Image& image,
+                     const std::vector<Request::AddPartitionsToTxnTopic>& topics,
+                     Response::AddPartitionsToTxnResult& result, std::vector<TopicPartition>& partitions) {
+  std::set<const metadata::Partition*> seen;
+  bool all_exist = true;
+  for (const auto& [topic, indexes] : topics) {
+    result.topic_results.push_back({topic});
+    for (const int32_t index : indexes) {
+      const metadata::Partition* known = image.partition(topic, index);
+      if (known != nullptr && !seen.insert(known).second) continue;
+      if (known != nullptr) partitions.push_back({topic, index});
+      all_exist = all_exist && known != nullptr;
+      result.topic_results.back().results_by_partition.push_back(
+          {index,
+           known != nullptr ? ErrorCode::operation_not_attempted : ErrorCode::unknown_topic_or_partition});
+    }
+  }
+  return all_exist;
+}
+
 void enlist(Broker& broker, Request request, int16_t protocol, runtime::Callback<Response> done) {
   const auto results = std::make_shared<Collection<Response>>(std::move(done));
   results->response.results_by_transaction.resize(request.transactions.size());
@@ -25,25 +48,16 @@ void enlist(Broker& broker, Request request, int16_t protocol, runtime::Callback
                                        asked.verify_only,
                                        protocol,
                                        asked.least_coordinator_epoch};
-    for (const auto& [topic, indexes] : asked.topics) {
-      // No such name is a topic's, and each of its partitions would hold a copy.
-      const std::string name = topic.substr(0, metadata::longest_topic_name + 1);
-      result.topic_results.push_back({topic});
-      for (const int32_t index : indexes) {
-        enlistment.partitions.push_back({name, index});
-        result.topic_results.back().results_by_partition.push_back({index});
-      }
-    }
+    if (!list_partitions(broker.image(), asked.topics, result, enlistment.partitions)) continue;
     results->expect();
-    broker.ask<std::vector<ErrorCode>>(
+    broker.ask<ErrorCode>(
         home_of_transaction(broker, result.transactional_id),
         [enlistment = std::move(enlistment)](Broker& there, auto answer) mutable {
           there.transactions().enlist(std::move(enlistment), std::move(answer));
         },
-        [results, &result](const std::vector<ErrorCode>& errors) {
-          auto error = errors.begin();
+        [results, &result](ErrorCode error) {
           for (auto& topic : result.topic_results) {
-            for (auto& partition : topic.results_by_partition) partition.partition_error_code = *error++;
+            for (auto& partition : topic.results_by_partition) partition.partition_error_code = error;
           }
           results->arrived();
         });

@@ -60,8 +60,9 @@ struct Query {
 
     const bool visible = *found && (timestamp == latest || (*found)->offset < end || asks_for_start());
     // The last leader may have shown more than this one can yet, and an answer must never go back.
-    if (consumer && partition.high_watermark() < partition.epoch_start_offset() &&
-        (timestamp == latest || !visible)) {
+    const bool behind = partition.high_watermark() < partition.epoch_start_offset() ||
+                        (committed_only && partition.log().producers() == nullptr);
+    if (consumer && behind && (timestamp == latest || !visible)) {
       return version >= 5 ? ErrorCode::offset_not_available : ErrorCode::leader_not_available;
     }
     if (!visible) return ErrorCode::none;

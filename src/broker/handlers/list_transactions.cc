@@ -7,8 +7,11 @@ namespace skidway::broker {
 
 void handle(Broker& broker, Exchange<protocol::ListTransactionsRequest> exchange) {
   const auto request = std::make_shared<const protocol::ListTransactionsRequest>(std::move(exchange.request));
-  const auto listing =
-      std::make_shared<Collection<protocol::ListTransactionsResponse>>(exchange.take_reply());
+  const auto listing = std::make_shared<Collection<protocol::ListTransactionsResponse>>(
+      [&broker, request, reply = exchange.take_reply()](protocol::ListTransactionsResponse all) mutable {
+        broker.transactions().keep_matching(request->transactional_id_pattern.value_or(""), std::move(all),
+                                            std::move(reply));
+      });
   for (Broker* each : broker.all()) {
     listing->expect();
     broker.ask<protocol::ListTransactionsResponse>(

@@ -25,7 +25,7 @@ struct Append {
   Acks acks;
   Duration timeout;
   int16_t version;
-  std::optional<std::string> transactional_id;
+  std::shared_ptr<const std::string> transactional_id;
 };
 
 PartitionResponse refusal(ErrorCode code, std::optional<std::string> message = {}) {
@@ -60,14 +60,15 @@ void store(replication::Partition& partition, Append append, int64_t append_time
   partition.append(std::move(append.records), append.acks, append.timeout, std::move(answer), origin);
 }
 
-PartitionResponse refusal_at_gate(replication::Partition& partition, ErrorCode error, int16_t version) {
+PartitionResponse refusal_at_gate(replication::Partition& partition, ErrorCode error, const Append& append) {
+  const int16_t version = append.version;
   switch (error) {
     case ErrorCode::transaction_abortable:
       return refusal(version >= first_version_with_abortable ? error : ErrorCode::invalid_txn_state,
                      "The partition is not in the producer's open transaction.");
     case ErrorCode::concurrent_transactions:
     case ErrorCode::not_enough_replicas:
-      partition.refuse_for_now(ErrorCode::not_enough_replicas);
+      partition.refuse_for_now(protocol::BatchView(append.records.span()).producer_id());
       return refusal(version >= first_version_that_adds_partitions ? error : ErrorCode::not_enough_replicas,
                      "The transaction's coordinator cannot confirm the partition now.");
     case ErrorCode::not_leader_or_follower:
@@ -109,10 +110,10 @@ void append_here(Broker& home, Append append, runtime::Callback<PartitionRespons
 
   const bool newer_protocol = append.version >= first_version_that_adds_partitions;
   TransactionGate::Claim claim{
-      std::move(*append.transactional_id), {view.producer_id(), view.producer_epoch()}, newer_protocol};
+      std::move(append.transactional_id), {view.producer_id(), view.producer_epoch()}, newer_protocol};
   auto proceed = [partition, append = std::move(append), append_time_ms, newer_protocol,
                   done = std::move(done)](ErrorCode error) mutable {
-    if (error != ErrorCode::none) return done(refusal_at_gate(*partition, error, append.version));
+    if (error != ErrorCode::none) return done(refusal_at_gate(*partition, error, append));
     store(*partition, std::move(append), append_time_ms, {.epoch_per_transaction = newer_protocol},
           std::move(done));
   };
@@ -154,6 +155,9 @@ void handle(Broker& broker, Exchange<ProduceRequest> exchange) {
   ProduceRequest& request = gathering->exchange.request;
   const int16_t version = gathering->exchange.version();
   const Acks acks = request.acks == 0 ? Acks::none : request.acks == 1 ? Acks::leader : Acks::all;
+  const auto transactional_id =
+      request.transactional_id ? std::make_shared<const std::string>(std::move(*request.transactional_id))
+                               : nullptr;
   // Sized beforehand, since the answers are written through pointers.
   gathering->response.responses.reserve(request.topic_data.size());
   for (auto& topic : request.topic_data) {
@@ -169,8 +173,8 @@ void handle(Broker& broker, Exchange<ProduceRequest> exchange) {
       PartitionResponse* answer = &answers.emplace_back(refusal(error));
       answer->index = data.index;
       if (error != ErrorCode::none) continue;
-      Append append{{topic.name, data.index},   topic.topic_id, *data.records.gather(),  acks,
-                    Millis(request.timeout_ms), version,        request.transactional_id};
+      Append append{{topic.name, data.index},   topic.topic_id, *data.records.gather(), acks,
+                    Millis(request.timeout_ms), version,        transactional_id};
       gathering->expect();
       broker.ask<PartitionResponse>(
           broker.home_of(topic.name, data.index),

@@ -80,7 +80,7 @@ void handle(Broker& broker, Exchange<TxnOffsetCommitRequest> exchange) {
   if (!request.producer_id.known() || request.producer_epoch < 0)
     return exchange.reply(
         response_to(coordinator::refuse_commit(commit, ErrorCode::invalid_producer_id_mapping), version));
-  TransactionGate::Claim claim{std::move(request.transactional_id),
+  TransactionGate::Claim claim{std::make_shared<const std::string>(std::move(request.transactional_id)),
                                {request.producer_id, request.producer_epoch},
                                version >= first_version_that_adds};
   Broker& home = home_of_group(broker, commit.group_id);

@@ -36,8 +36,8 @@ void write_here(Broker& home, const Write& write, runtime::Callback<ErrorCode> d
 ErrorCode check(const Broker& broker, const Request::WritableTxnMarker& marker, const std::string& topic,
                 int32_t index) {
   if (!marker.producer_id.known() || marker.producer_epoch < 0) return ErrorCode::invalid_request;
-  if (broker.image().partition(topic, index) == nullptr) return ErrorCode::unknown_topic_or_partition;
-  return topic == metadata::transactions_topic ? ErrorCode::invalid_topic_exception : ErrorCode::none;
+  return broker.image().partition(topic, index) != nullptr ? ErrorCode::none
+                                                           : ErrorCode::unknown_topic_or_partition;
 }
 
 }  // namespace

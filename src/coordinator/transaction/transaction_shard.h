@@ -53,6 +53,8 @@ class TransactionShard final : public StateMachine {
     Offset decision;
     // The partitions without one, with the leader's epoch if a request is under way.
     std::map<TopicPartition, LeaderEpoch> unmarked;
+    ErrorCode last_refusal = ErrorCode::none;
+    Instant warn_at;
     std::vector<Request> parked;
     runtime::Timer patience;
   };

@@ -6,6 +6,7 @@ namespace skidway::coordinator {
 namespace {
 
 constexpr Duration resend_interval = 25ms;
+constexpr Duration warning_interval = 30s;
 
 // The second says that the partition has already seen what came after the transaction.
 bool is_marked(ErrorCode receipt) {
@@ -16,6 +17,8 @@ bool is_marked(ErrorCode receipt) {
 
 void TransactionShard::begin_markers(const std::string& id, Entry& entry) {
   entry.decision = shard_.end_offset();
+  entry.last_refusal = ErrorCode::none;
+  entry.warn_at = loop_.now() + warning_interval;
   for (const TopicPartition& partition : entry.transaction.partitions)
     entry.unmarked[partition] = LeaderEpoch();
   send_markers(id, entry);
@@ -28,6 +31,14 @@ void TransactionShard::send_markers(const std::string& id, Entry& entry) {
   std::erase_if(entry.unmarked, [this](const auto& unmarked) {
     return host_.image().partition(unmarked.first.topic, unmarked.first.partition) == nullptr;
   });
+  if (loop_.now() >= entry.warn_at && !entry.unmarked.empty()) {
+    entry.warn_at = loop_.now() + 10 * warning_interval;
+    loop_.logger("transaction")
+        .warning(
+            "Transaction {:.200} is decided, but holds readers back until {} takes its marker. The last "
+            "answer was {}",
+            id, entry.unmarked.begin()->first, protocol::error_name(entry.last_refusal));
+  }
   for (auto& [name, sent_to] : entry.unmarked) {
     const metadata::Partition& partition = *host_.image().partition(name.topic, name.partition);
     if (partition.leader.known() && sent_to != partition.leader_epoch)
@@ -56,10 +67,12 @@ void TransactionShard::note_receipts(const std::string& id, const Markers& sent,
     const auto unmarked = entry.unmarked.find(name);
     // Only the leader that has the newest request will know it for a repetition, should it come late.
     if (unmarked == entry.unmarked.end() || unmarked->second != leader_epoch) continue;
-    if (const auto receipt = receipts.find(name); receipt != receipts.end() && is_marked(receipt->second)) {
+    const ErrorCode receipt = receipts.contains(name) ? receipts.at(name) : ErrorCode::network_exception;
+    if (is_marked(receipt)) {
       entry.unmarked.erase(unmarked);
     } else {
       unmarked->second = LeaderEpoch();
+      entry.last_refusal = receipt;
     }
   }
   if (entry.unmarked.empty()) finish(id, entry);

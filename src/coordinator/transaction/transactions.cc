@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "coordinator/group/topic_pattern.h"
 #include "coordinator/placement.h"
 #include "coordinator/transaction/transaction_shard.h"
 #include "metadata/topic_name.h"
@@ -13,6 +12,7 @@ Transactions::Transactions(replication::ReplicaSet& replicas, TransactionHost& h
                            const config::Settings& settings)
     : replicas_(replicas),
       settings_(settings),
+      patterns_(replicas.loop()),
       shards_(replicas, metadata::transactions_topic, settings.offsets_commit_timeout,
               [&host, &settings](Shard& shard) {
                 return std::make_unique<TransactionShard>(shard, host, settings);
@@ -47,15 +47,13 @@ void Transactions::init(const std::string& id, Producer claimed, int32_t timeout
   apply(id, rule, std::move(reply));
 }
 
-void Transactions::enlist(Enlistment enlistment, runtime::Callback<std::vector<ErrorCode>> reply) {
-  std::vector<ErrorCode> errors;
+void Transactions::enlist(Enlistment enlistment, runtime::Callback<ErrorCode> reply) {
+  // This loop's image may be behind the asker's, and markers go only to the partitions that it has.
   for (const auto& [topic, index] : enlistment.partitions) {
-    const bool exists = replicas_.image().partition(topic, index) != nullptr;
-    errors.push_back(exists ? ErrorCode::operation_not_attempted : ErrorCode::unknown_topic_or_partition);
+    if (replicas_.image().partition(topic, index) == nullptr)
+      return reply(ErrorCode::coordinator_load_in_progress);
   }
-  if (std::ranges::count(errors, ErrorCode::unknown_topic_or_partition) > 0) return reply(std::move(errors));
-  Reply answer = [count = errors.size(), reply = std::move(reply)](
-                     ErrorCode error, Producer /*same*/) mutable { reply(std::vector(count, error)); };
+  Reply answer = [reply = std::move(reply)](ErrorCode error, Producer /*same*/) mutable { reply(error); };
   const std::string id = std::move(enlistment.transactional_id);
   if (const auto shard = shard_of(id); shard && (*shard)->epoch() < enlistment.least_coordinator_epoch)
     return answer(ErrorCode::not_coordinator, {});
@@ -105,8 +103,6 @@ protocol::DescribeTransactionsResponse::TransactionState Transactions::describe(
 
 protocol::ListTransactionsResponse Transactions::list(
     const protocol::ListTransactionsRequest& request) const {
-  const std::string pattern = request.transactional_id_pattern.value_or("");
-  if (!check_pattern(pattern)) return {.error_code = ErrorCode::invalid_regular_expression};
   protocol::ListTransactionsResponse response;
   const std::set<std::string_view> states(request.state_filters.begin(), request.state_filters.end());
   for (const std::string_view state : states) {
@@ -116,21 +112,34 @@ protocol::ListTransactionsResponse Transactions::list(
   const std::set<ProducerId> producers(request.producer_id_filters.begin(),
                                        request.producer_id_filters.end());
   const int64_t now_ms = replicas_.loop().wall_time_ms();
-  std::vector<std::string> ids;
   const auto consider = [&](const std::string& id, const Transaction& transaction) {
     if ((states.empty() || states.contains(transaction.state_name())) &&
         (producers.empty() || producers.contains(transaction.producer.id)) &&
         (request.duration_filter < 0 || now_ms - transaction.started_ms > request.duration_filter))
-      ids.push_back(id);
+      response.transaction_states.push_back(
+          {id, transaction.producer.id, std::string(transaction.state_name())});
   };
   response.error_code = shards_.for_each([&](const TransactionShard& shard) { shard.for_each(consider); });
-  if (!pattern.empty()) ids = names_matching(pattern, ids);
-  for (const std::string& id : ids) {
-    const auto shard = shard_of(id);
-    if (const Transaction* found = shard ? (*shard)->find(id) : nullptr)
-      response.transaction_states.push_back({id, found->producer.id, std::string(found->state_name())});
-  }
   return response;
+}
+
+void Transactions::keep_matching(const std::string& pattern, Listing listing,
+                                 runtime::Callback<Listing> done) {
+  if (pattern.empty()) return done(std::move(listing));
+  auto match = [pattern, listing = std::move(listing)]() mutable {
+    std::vector<std::string> ids;
+    for (const auto& each : listing.transaction_states) ids.push_back(each.transactional_id);
+    ids = names_matching(pattern, ids);
+    const std::set<std::string_view> matching(ids.begin(), ids.end());
+    std::erase_if(listing.transaction_states,
+                  [&](const auto& each) { return !matching.contains(each.transactional_id); });
+    return std::move(listing);
+  };
+  patterns_.check(pattern, [&loop = replicas_.loop(), match = std::move(match),
+                            done = std::move(done)](const Result<>& valid) mutable {
+    if (!valid) return done({.error_code = ErrorCode::invalid_regular_expression});
+    loop.compute(std::move(match), std::move(done));
+  });
 }
 
 }  // namespace skidway::coordinator

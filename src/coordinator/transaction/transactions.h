@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "config/settings.h"
+#include "coordinator/group/topic_pattern.h"
 #include "coordinator/shards.h"
 #include "coordinator/transaction/host.h"
 #include "protocol/messages/describe_transactions_response.h"
@@ -45,14 +46,16 @@ class Transactions {
   int32_t partition_of(std::string_view id) const;
 
   void init(const std::string& id, Producer claimed, int32_t timeout_ms, Reply reply);
-  // With an error for each partition.
-  void enlist(Enlistment enlistment, runtime::Callback<std::vector<ErrorCode>> reply);
+  void enlist(Enlistment enlistment, runtime::Callback<ErrorCode> reply);
   // Its topic need not exist yet.
   void enlist_offsets(const std::string& id, Producer claimed, int32_t offsets_partition, Reply reply);
   void end(const std::string& id, Producer claimed, bool commit, int16_t protocol, Reply reply);
 
   protocol::DescribeTransactionsResponse::TransactionState describe(const std::string& id) const;
-  protocol::ListTransactionsResponse list(const protocol::ListTransactionsRequest& request) const;
+  using Listing = protocol::ListTransactionsResponse;
+  // By every filter but the pattern, which is left to `keep_matching`, for the listings of all loops at once.
+  Listing list(const protocol::ListTransactionsRequest& request) const;
+  void keep_matching(const std::string& pattern, Listing listing, runtime::Callback<Listing> done);
 
  private:
   Result<TransactionShard*, ErrorCode> shard_of(std::string_view id) const;
@@ -61,6 +64,7 @@ class Transactions {
 
   replication::ReplicaSet& replicas_;
   const config::Settings& settings_;
+  PatternChecker patterns_;
   Shards<TransactionShard> shards_;
 };
 

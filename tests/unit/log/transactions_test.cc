@@ -1,5 +1,6 @@
 // Transactions in a log: who holds readers back, what counts as aborted, and what compaction leaves of them.
 #include "keyed.h"
+#include "log/repair.h"
 
 namespace skidway::log {
 namespace {
@@ -117,6 +118,45 @@ TEST_F(Transactions, OpenAgainWhenTheirMarkerIsTruncatedAfterARestart) {
   stop();
   ASSERT_TRUE(start());
   EXPECT_EQ(read_committed().keys.size(), 1U);
+}
+
+TEST_F(Transactions, StayEndedWhenATruncationFallsBackOnASnapshotFromBeforeTheStart) {
+  write(1, "a");
+  roll();
+  end(1, true);
+  log().roll();
+  write(2, "b");
+  write(2, "c");
+  log().raise_start(Offset(2));
+  ASSERT_TRUE(world.run_until([&] { return !disk.exists(fmt::format("{}/orders-0/{:020}.log", path, 1)); }));
+  world.run_for(1s);
+  log().truncate_to(Offset(3));
+  EXPECT_EQ(stable(), Offset(2));
+}
+
+TEST_F(Transactions, AreNotGuessedAtWhenBothAnIndexAndASegmentAreDamaged) {
+  write(1, "a");
+  end(1, false);
+  roll();
+  stop();
+  overwrite(fmt::format("orders-0/{:020}.log", 0), 100, "damage");
+  ASSERT_TRUE(disk.remove(fmt::format("{}/orders-0/{:020}.txnindex", path, 0)));
+  EXPECT_FALSE(start());
+}
+
+TEST_F(Transactions, DoNotComeBackThroughARepairOfACopyThatNeverHadThem) {
+  write(1, "aborted");
+  end(1, false);
+  write(1, "committed");
+  end(1, true);
+  const Bytes source = log().read(Offset(0), 5000, Offset(4), true).value().batches.gather().value();
+  const std::pair<ProducerId, Offset> listed[] = {{ProducerId(1), Offset(0)}};
+  EXPECT_EQ(without_unknown_aborts(source, listed, log().aborts()).text(), source.text());
+
+  log().truncate_fully_and_start_at(Offset(0));
+  ASSERT_TRUE(log().append_as_follower(without_unknown_aborts(source, listed, Aborts()), LeaderEpoch(0)));
+  EXPECT_TRUE(log().aborts().between(Offset(0)).empty());
+  EXPECT_EQ(read_committed().keys, (std::map<int64_t, std::string>{{2, "committed"}}));
 }
 
 TEST_F(Transactions, StayAbortedWhenTheirIndexIsLostOrDamaged) {

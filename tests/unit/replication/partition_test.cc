@@ -171,6 +171,33 @@ TEST_F(Leader, ADeletionWaitsForAnEligibleReplicaThatIsFenced) {
   EXPECT_EQ(answers, std::vector{ErrorCode::request_timed_out});
 }
 
+TEST_F(Leader, OneProducersRefusalDoesNotHoldUpAnotherThatHasExpired) {
+  append(Acks::none);
+  answers.clear();
+  partition->refuse_for_now(ProducerId(1));
+  for (const int64_t id : {1, 2})
+    append(Acks::none, {.producer_id = ProducerId(id), .producer_epoch = 0, .base_sequence = 5});
+  EXPECT_EQ(answers, (std::vector{ErrorCode::not_enough_replicas, ErrorCode::none}));
+}
+
+TEST_F(Leader, ATransactionWhoseMarkerIsTruncatedIsUnstableAtOnce) {
+  append(Acks::none,
+         {.producer_id = ProducerId(1), .producer_epoch = 0, .base_sequence = 0, .transactional = true});
+  partition->append(log::marker_batch(ProducerId(1), 0, {false, LeaderEpoch(0)}, 0), Acks::none, 1s,
+                    [](AppendOutcome) {});
+  settle();
+  // As after a restart, when nothing says that the marker is not committed.
+  partition->log().producers()->first_unstable_offset(Offset(2));
+  fetch(two, 1, 0);
+  fetch(three, 1, 0);
+  ASSERT_EQ(partition->last_stable_offset(), Offset(1));
+  assign(1, {one, two}, two);
+  partition->truncate_to(Offset(1));
+  EXPECT_EQ(partition->last_stable_offset(), Offset(0));
+  settle();
+  EXPECT_EQ(partition->last_stable_offset(), Offset(0));
+}
+
 TEST_F(Leader, FailsWaitingAppendsAtTheirDeadlineOrOnLosingLeadership) {
   append();
   world.run_for(31s);
