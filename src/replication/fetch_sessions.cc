@@ -248,7 +248,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
         shard.reads.emplace_back(number, std::move(read));
       } else if (entry->second.marks != entry->second.sent_marks) {
         unsent_marks_.insert(number);
-        needs_action_ |= in_time && read.marks_are_awaited;
+        marks_are_awaited_ |= read.marks_are_awaited;
       }
     }
     if (!in_time) return;
@@ -259,7 +259,8 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
   bool finish_if_ready() {
     size_t bytes = 0;
     for (const Shard& shard : shards_) bytes += shard.bytes;
-    if (awaited_ > 0 || (bytes < min_bytes_ && !needs_action_ && !out_of_time_)) return false;
+    const bool urgent = needs_action_ || marks_are_awaited_ || out_of_time_;
+    if (awaited_ > 0 || (bytes < min_bytes_ && !urgent)) return false;
     finish();
     return true;
   }
@@ -300,6 +301,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
       for (const EntryId number : unsent_marks_) add_marks(entries_.at(number));
     }
     unsent_marks_.clear();
+    marks_are_awaited_ = false;
     std::ranges::stable_sort(reads, {}, by_entry);
     const auto repeated = std::ranges::unique(reads, {}, by_entry);
     reads.erase(repeated.begin(), repeated.end());
@@ -343,6 +345,8 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
   std::map<EntryId, Entry> entries_;
   std::map<Key, EntryId> numbers_;
   std::set<EntryId> unplaced_, unsent_marks_;
+  // Some of the unsent ones. They may have been offered between two requests.
+  bool marks_are_awaited_ = false;
   EntryId next_entry_ = 0;
   std::vector<Shard> shards_;
 

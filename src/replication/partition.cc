@@ -261,7 +261,9 @@ NodeId Partition::refer(const Reader& reader, Offset offset) {
       best = &follower;
   }
   if (best == nullptr) return {};
-  best->has_readers = true;
+  // Its fetch may be waiting here with an old high watermark. Watchers are in the middle of a read.
+  if (!std::exchange(best->has_readers, true))
+    loop_.defer([self = shared_from_this()] { self->notify(Change::committed); });
   return best->id;
 }
 

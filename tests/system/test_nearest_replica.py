@@ -40,9 +40,14 @@ def test_the_leader_refers_to_a_follower_which_serves_each_record_once_it_is_com
             answer = fetch_from(leader, rack, topic, 0)
             assert (answer.preferred_read_replica, batches.values(answer.records)) == (-1, [b"one"])
 
-        leader.append(topic, b"two")
-        answer = fetch_from(follower, "rack-2", topic, 1, wait_ms=10_000)
-        assert (answer.error_code, batches.values(answer.records)) == (Code.NONE, [b"two"])
+        # The first was committed before the follower had a reader. Of the others, some commit just as the
+        # follower is between two fetches.
+        for offset in range(0, 40, 2):
+            answer = fetch_from(follower, "rack-2", topic, offset, wait_ms=10_000)
+            assert (answer.error_code, batches.values(answer.records)) == (Code.NONE, [b"one"])
+            leader.send(*(requests.produce(topic, 0, batches.batch([value])) for value in (b"two", b"one")))
+            for _ in range(2):
+                leader.receive()
 
 
 def test_a_consumer_reads_in_its_rack_and_goes_on_when_that_replica_stops(racks):
