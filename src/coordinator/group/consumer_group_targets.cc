@@ -4,7 +4,7 @@
 #include "coordinator/group/consumer_group.h"
 #include "coordinator/group/metadata_hash.h"
 #include "coordinator/group/partition_lists.h"
-#include "coordinator/group/topic_pattern.h"
+#include "coordinator/pattern.h"
 
 namespace skidway::coordinator {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "coordinator/group/group_shard.h"
 #include "coordinator/group/image_topics.h"
-#include "coordinator/group/topic_pattern.h"
+#include "coordinator/pattern.h"
 #include "coordinator/placement.h"
 #include "coordinator/shards.h"
 #include "metadata/features.h"

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "config/settings.h"
-#include "coordinator/group/topic_pattern.h"
+#include "coordinator/pattern.h"
 #include "coordinator/shards.h"
 #include "coordinator/transaction/host.h"
 #include "protocol/messages/describe_transactions_response.h"

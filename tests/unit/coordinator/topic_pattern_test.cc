@@ -1,7 +1,6 @@
-#include "coordinator/group/topic_pattern.h"
-
 #include <gtest/gtest.h>
 
+#include "coordinator/pattern.h"
 #include "sim/runtime/world.h"
 
 namespace skidway::coordinator {

@@ -1,4 +1,4 @@
-#include "coordinator/group/topic_pattern.h"
+#include "coordinator/pattern.h"
 
 #include <re2/re2.h>
 

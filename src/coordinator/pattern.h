@@ -1,4 +1,4 @@
-// Subscriptions by regular expression, in RE2's syntax. An expression must match a topic's whole name.
+// Clients' regular expressions, in RE2's syntax. An expression must match a whole name.
 #pragma once
 
 #include <deque>
