@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "coordinator/group/records.h"
+#include "cli/coordinators.h"
+#include "coordinator/records.h"
 #include "protocol/messages/consumer_group_describe_request.h"
 #include "protocol/messages/consumer_protocol_assignment.h"
 #include "protocol/messages/delete_groups_request.h"
 #include "protocol/messages/describe_groups_request.h"
 #include "protocol/messages/fetch_request.h"
-#include "protocol/messages/find_coordinator_request.h"
 #include "protocol/messages/list_offsets_request.h"
 #include "protocol/messages/offset_commit_request.h"
 #include "protocol/messages/offset_fetch_request.h"
@@ -27,52 +27,6 @@ constexpr int leader_attempts = 5;
 
 std::unexpected<Error> no_such_group(const std::string& id) {
   return fail(Failure::not_found, "there is no group '{}'. See `skidway group list`", id);
-}
-
-// The first error in a list of answers. A list that is empty is no answer.
-ErrorCode first_error(const auto& parts) {
-  for (const auto& part : parts) {
-    if (part.error_code != ErrorCode::none) return part.error_code;
-  }
-  return parts.empty() ? ErrorCode::unknown_server_error : ErrorCode::none;
-}
-
-template <class Response>
-struct Outcome {
-  Response response;
-  ErrorCode error = ErrorCode::none;
-};
-
-template <class Request, class ErrorOf>
-Task<Result<Outcome<typename Request::Response>>> ask_coordinator(
-    Brokers& brokers, std::string group, Request request, ErrorOf error_of,
-    int16_t highest_version = Request::max_version) {
-  const protocol::FindCoordinatorRequest lookup{.key = group, .coordinator_keys = {group}};
-  const auto build = [request](int16_t /*version*/) { return request; };
-  std::string trouble;
-  for (const Instant end = brokers.loop().now() + request_timeout; brokers.loop().now() < end;) {
-    if (!trouble.empty()) {
-      co_await runtime::sleep(brokers.loop(), retry_delay);
-      std::ignore = co_await brokers.topics({});
-    }
-    trouble = "it has no coordinator";
-    const auto found = co_await brokers.any().call(lookup, request_timeout);
-    rpc::Client* coordinator = found && first_error(found->coordinators) == ErrorCode::none
-                                   ? brokers.broker(found->coordinators[0].node_id)
-                                   : nullptr;
-    if (coordinator == nullptr) continue;
-    const runtime::Future<rpc::Client::Answer<Request>> answer;
-    coordinator->send_versioned<Request>(build, request_timeout, answer.callback(), highest_version);
-    rpc::Client::Answer<Request> response = co_await answer;
-    if (!response && response.error().kind == Failure::unsupported)
-      co_return std::unexpected(response.error());
-    const ErrorCode error = response ? error_of(*response) : ErrorCode::not_coordinator;
-    if (error != ErrorCode::not_coordinator && error != ErrorCode::coordinator_not_available &&
-        error != ErrorCode::coordinator_load_in_progress)
-      co_return Outcome<typename Request::Response>{std::move(*response), error};
-    trouble = response ? explain(error) : response.error().message;
-  }
-  co_return fail(Failure::timed_out, "cannot reach group '{}': {}", group, trouble);
 }
 
 constexpr auto error_of_groups = [](const auto& response) { return first_error(response.groups); };
@@ -166,12 +120,14 @@ Task<Result<std::optional<int64_t>>> find_timestamp(Brokers& brokers, NodeId lea
 
 Task<Result<Group>> describe_group(Brokers& brokers, std::string id) {
   const protocol::ConsumerGroupDescribeRequest as_consumer_group{{id}};
-  const auto newer = co_await ask_coordinator(brokers, id, as_consumer_group, error_of_groups);
+  const auto newer =
+      co_await ask_coordinator(brokers, Coordinated::group, id, as_consumer_group, error_of_groups);
   if (newer && newer->error == ErrorCode::none) co_return from_consumer_group(newer->response.groups[0]);
   if (!newer && newer.error().kind != Failure::unsupported) co_return std::unexpected(newer.error());
 
   const protocol::DescribeGroupsRequest as_classic_group{{id}};
-  const auto older = co_await ask_coordinator(brokers, id, as_classic_group, error_of_groups);
+  const auto older =
+      co_await ask_coordinator(brokers, Coordinated::group, id, as_classic_group, error_of_groups);
   if (!older) co_return std::unexpected(older.error());
   if (older->error == ErrorCode::group_id_not_found) co_return no_such_group(id);
   if (older->error != ErrorCode::none)
@@ -183,8 +139,8 @@ Task<Result<Group>> describe_group(Brokers& brokers, std::string id) {
 Task<Result<Offsets>> committed_offsets(Brokers& brokers, std::string id) {
   protocol::OffsetFetchRequest request;
   request.groups = {{.group_id = id, .topics = std::nullopt}};
-  const auto answer =
-      co_await ask_coordinator(brokers, id, request, error_of_groups, last_version_with_topic_names);
+  const auto answer = co_await ask_coordinator(brokers, Coordinated::group, id, request, error_of_groups,
+                                               last_version_with_topic_names);
   if (!answer) co_return std::unexpected(answer.error());
   if (answer->error != ErrorCode::none)
     co_return fail(Failure::other, "cannot read the offsets of group '{}': {}", id, answer->error);
@@ -211,7 +167,8 @@ Task<Result<>> commit_offsets(Brokers& brokers, std::string id, Offsets offsets)
       error = error == ErrorCode::none ? first_error(topic.partitions) : error;
     return error;
   };
-  const auto answer = co_await ask_coordinator(brokers, id, request, error_of, last_version_with_topic_names);
+  const auto answer = co_await ask_coordinator(brokers, Coordinated::group, id, request, error_of,
+                                               last_version_with_topic_names);
   if (!answer) co_return std::unexpected(answer.error());
   if (answer->error == ErrorCode::none) co_return Result<>();
   co_return fail(Failure::other, "not all offsets of group '{}' were reset: {}. See `skidway group describe`",
@@ -223,7 +180,7 @@ Task<Result<>> remove_group(Brokers& brokers, std::string id) {
   const auto error_of = [](const protocol::DeleteGroupsResponse& response) {
     return first_error(response.results);
   };
-  const auto answer = co_await ask_coordinator(brokers, id, request, error_of);
+  const auto answer = co_await ask_coordinator(brokers, Coordinated::group, id, request, error_of);
   if (!answer) co_return std::unexpected(answer.error());
   if (answer->error == ErrorCode::none) co_return Result<>();
   if (answer->error == ErrorCode::group_id_not_found) co_return no_such_group(id);
