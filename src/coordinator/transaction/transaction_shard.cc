@@ -69,17 +69,29 @@ void TransactionShard::run(Request request) {
     if (const ErrorCode error = store(request.id, std::move(*ruling.next)); error != ErrorCode::none)
       return request.reply(error, {});
   }
+  if (ruling.error == ErrorCode::concurrent_transactions)
+    return park(entries_.at(request.id), std::move(request));
+  if (ruling.error != ErrorCode::none) return refuse(std::move(request), ruling.error);
   const auto found = entries_.find(request.id);
-  if (found == entries_.end()) return request.reply(ruling.error, {});
-  Entry& entry = found->second;
-  if (ruling.error == ErrorCode::concurrent_transactions) return park(entry, std::move(request));
-
-  auto answer = [verdict = ruling.error, producer = entry.transaction.successor(),
-                 reply = std::move(request.reply)](ErrorCode failure) mutable {
-    const ErrorCode error = failure == ErrorCode::none ? verdict : failure;
+  if (found == entries_.end()) return request.reply(ErrorCode::none, {});
+  const Entry& entry = found->second;
+  auto answer = [producer = entry.transaction.successor(),
+                 reply = std::move(request.reply)](ErrorCode error) mutable {
     reply(error, error == ErrorCode::none ? producer : Producer());
   };
   shard_.has_committed(entry.batch) ? answer(ErrorCode::none) : shard_.after_commit(std::move(answer));
+}
+
+// A refusal ends a producer, and a deposed coordinator would refuse what its successor has allowed. Only a
+// commit shows that there is no successor, so the state is written once more.
+void TransactionShard::refuse(Request request, ErrorCode verdict) {
+  StateRecord record{key_of(request.id)};
+  if (const Transaction* current = find(request.id)) record.value = current->encode(level());
+  if (const ErrorCode error = shard_.write({&record, 1}); error != ErrorCode::none)
+    return request.reply(error, {});
+  shard_.after_commit([verdict, reply = std::move(request.reply)](ErrorCode error) mutable {
+    reply(error == ErrorCode::none ? verdict : error, {});
+  });
 }
 
 ErrorCode TransactionShard::store(const std::string& id, Transaction next) {

@@ -63,6 +63,7 @@ class TransactionShard final : public StateMachine {
   int16_t level() const;
   void run(Request request);
   ErrorCode store(const std::string& id, Transaction next);
+  void refuse(Request request, ErrorCode verdict);
   void park(Entry& entry, Request request);
   void await_id(Request request);
   // Sets in motion what its state asks for.
