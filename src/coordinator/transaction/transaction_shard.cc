@@ -69,8 +69,7 @@ void TransactionShard::run(Request request) {
     if (const ErrorCode error = store(request.id, std::move(*ruling.next)); error != ErrorCode::none)
       return request.reply(error, {});
   }
-  if (ruling.error == ErrorCode::concurrent_transactions)
-    return park(entries_.at(request.id), std::move(request));
+  if (ruling.error == ErrorCode::concurrent_transactions) return park(std::move(request));
   if (ruling.error != ErrorCode::none) return refuse(std::move(request), ruling.error);
   const auto found = entries_.find(request.id);
   if (found == entries_.end()) return request.reply(ErrorCode::none, {});
@@ -115,7 +114,8 @@ ErrorCode TransactionShard::store(const std::string& id, Transaction next) {
 }
 
 // Kafka refuses at once, and so costs the producer a pause before each transaction.
-void TransactionShard::park(Entry& entry, Request request) {
+void TransactionShard::park(Request request) {
+  Entry& entry = entries_.at(request.id);
   entry.parked.push_back(std::move(request));
   if (entry.patience.pending()) return;
   entry.patience.start(settings_.transaction_completion_wait, [&entry] {

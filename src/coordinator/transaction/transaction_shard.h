@@ -64,7 +64,7 @@ class TransactionShard final : public StateMachine {
   void run(Request request);
   ErrorCode store(const std::string& id, Transaction next);
   void refuse(Request request, ErrorCode verdict);
-  void park(Entry& entry, Request request);
+  void park(Request request);
   void await_id(Request request);
   // Sets in motion what its state asks for.
   void watch(const std::string& id, Entry& entry);
