@@ -60,7 +60,7 @@ ROWS = (
     Row("commits", 3, group_costs.commits, 150, 10, has_floor=False),
     Row("rebalance", 1, group_costs.rebalance, 40, 2, has_floor=False, settings=group_costs.NO_WAIT),
     Row("group-growth", 1, group_costs.growth, 10_000, 100, cold=True, has_floor=False, has_kafka=False),
-    Row("transactions", 3, transactions.cost_and_latency, 40, 4, has_floor=False),
+    Row("transactions", 3, transactions.cost_and_latency, 200, 5, has_floor=False),
     Row("failover", 3, failover.gaps, 0, 0, has_floor=False, needs_warm_up=False),
     Row("start", 1, workloads.start, 0, 0, cold=True),
     Row("memory", 1, workloads.memory, 3, 0, cold=True),

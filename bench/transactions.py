@@ -78,7 +78,7 @@ def read_back(brokers: Brokers, topic: str, transactors: list[Transactor]) -> No
 
 
 def cost_and_latency(contender: Contender, topic: str, turns: int) -> Figures:
-    """Each producer floods for `turns` transactions, and then keeps the pace for half as many."""
+    """Each producer floods for `turns` transactions, and then keeps the pace for a fifth as many."""
     assert isinstance(contender, Brokers)
     with contender.topic(topic), ThreadPoolExecutor(PRODUCERS) as threads:
         transactors = [Transactor(contender.cluster.bootstrap, topic, index) for index in range(PRODUCERS)]
@@ -87,7 +87,7 @@ def cost_and_latency(contender: Contender, topic: str, turns: int) -> Figures:
         list(threads.map(lambda each: each.flood(turns), transactors))
         after = read_clocks(contender, after_writing_back=True)
         start = time.monotonic()
-        paced = threads.map(lambda each: each.pace(turns // 2, start), transactors)
+        paced = threads.map(lambda each: each.pace(turns // 5, start), transactors)
         percentiles = statistics.quantiles([ms for each in paced for ms in each], n=100, method="inclusive")
         read_back(contender, topic, transactors)
         transactors.clear()
