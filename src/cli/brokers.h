@@ -65,11 +65,12 @@ class Brokers {
 
 // Connects, and runs the task that `work` makes of the `Brokers`.
 template <class Work>
-Result<> with_brokers(const ToolOptions& tool, Work work) {
+auto with_brokers(const ToolOptions& tool, Work work)
+    -> decltype(work(std::declval<Brokers&>()).await_resume()) {
   linux::Process process(Severity::warning);
   Brokers brokers(process.loop(), tool.bootstrap_servers);
   SKIDWAY_TRY(process.finish(brokers.connect()));
-  Result<> result = process.finish(work(brokers));
+  auto result = process.finish(work(brokers));
   if (!result && result.error().kind == Failure::refused) result.error().kind = Failure::closed;
   return result;
 }

@@ -1,20 +1,12 @@
-// The only file that includes CLI11, which is slow to compile.
-
 #include "cli/command_line.h"
 
-#include <CLI/CLI.hpp>
-
-#include <functional>
-
 #include "base/version.h"
-#include "cli/commands.h"
+#include "cli/flags.h"
 #include "cli/output.h"
 #include "config/properties.h"
 
 namespace skidway::cli {
 namespace {
-
-enum ExitStatus : uint8_t { done = 0, failed = 1, wrong_usage = 2, unreachable = 3 };
 
 Result<std::vector<Endpoint>> parse_servers(const std::string& text) {
   std::vector<Endpoint> servers;
@@ -26,14 +18,12 @@ Result<std::vector<Endpoint>> parse_servers(const std::string& text) {
   return servers;
 }
 
-CLI::Validator not_empty() {
-  return {[](const std::string& text) { return std::string(text.empty() ? "it must not be empty" : ""); },
-          ""};
+int report(const Error& error, ExitStatus status, bool json) {
+  print_error(error.message, json);
+  return status;
 }
 
-CLI::Validator between(int64_t least, int64_t most) { return CLI::Range(least, most).description(""); }
-
-class CommandLine {
+class CommandLine : Commands {
  public:
   CommandLine() {
     app_.set_version_flag("--version", fmt::format("skidway {}", skidway_version));
@@ -47,6 +37,7 @@ class CommandLine {
     add_group();
     add_txn();
     add_log();
+    add_cluster_commands(*this, app_);
     // Last, since commands inherit it.
     app_.footer("To begin, run `skidway dev`. Every command explains itself with --help.");
   }
@@ -57,50 +48,21 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? done : wrong_usage;
     }
-    if (!chosen_) {
+    if (!chosen()) {
       fmt::print(stderr, "{}", app_.help());
       return wrong_usage;
     }
-    return chosen_();
+    return chosen()();
   }
 
  private:
-  int report(const Error& error, ExitStatus status) const {
-    print_error(error.message, tool_.json || dev_.json || format_.json || log_.json);
-    return status;
-  }
-  int status_of(const Result<>& result) const { return result ? done : report(result.error(), failed); }
-
-  CLI::App& add_command(CLI::App& parent, const char* name, const char* purpose,
-                        std::function<int()> action) {
-    return *parent.add_subcommand(name, purpose)->callback([this, action] { chosen_ = action; });
-  }
-
-  template <class Options>
-  CLI::App& add_tool(CLI::App& parent, const char* name, const char* purpose,
-                     Result<> (*command)(const ToolOptions&, const Options&), const Options& options) {
-    CLI::App& tool = add_command(parent, name, purpose, [this, command, &options]() -> int {
-      auto servers = parse_servers(servers_);
-      if (!servers)
-        return report({Failure::invalid, "--bootstrap-server: " + servers.error().message}, wrong_usage);
-      tool_.bootstrap_servers = std::move(*servers);
-      const Result<> result = command(tool_, options);
-      if (!result && result.error().kind == Failure::refused) return report(result.error(), unreachable);
-      return status_of(result);
-    });
-    tool.add_option("--bootstrap-server", servers_, "Brokers to ask first: host:port,...")
-        ->capture_default_str();
-    tool.add_flag("--json", tool_.json, "Print JSON");
-    return tool;
-  }
-
   CLI::Option* add_topic_name(CLI::App& tool) {
-    return tool.add_option("topic,--topic", tool_.topic, "The topic's name")->check(not_empty());
+    return tool.add_option("topic,--topic", topic_name_, "The topic's name")->check(not_empty());
   }
 
   void add_serve() {
-    CLI::App& serve =
-        add_command(app_, "serve", "Run a node", [this] { return status_of(serve_from_file(serve_)); });
+    CLI::App& serve = add_command(app_, "serve", "Run a node",
+                                  [this] { return status_of(serve_from_file(serve_), false); });
     serve.add_option("file", serve_.file, "A server.properties; without one, a lone node on localhost:9092");
     serve.add_option("--override", serve_.overrides, "key=value that beats the file's; may be repeated")
         ->allow_extra_args(false);
@@ -108,7 +70,7 @@ class CommandLine {
 
   void add_dev() {
     CLI::App& dev = add_command(app_, "dev", "Run a local cluster until Ctrl-C",
-                                [this] { return status_of(run_dev_cluster(dev_)); });
+                                [this] { return status_of(run_dev_cluster(dev_), dev_.json); });
     dev.option_defaults()->always_capture_default();
     dev.add_option("--nodes", dev_.nodes, "How many nodes")->check(between(1, 15));
     dev.add_option("--port", dev_.port, "The first node's port; the others follow it")
@@ -119,7 +81,7 @@ class CommandLine {
 
   void add_format() {
     CLI::App& format = add_command(app_, "format", "Format a node's directories by hand; never required",
-                                   [this] { return status_of(format_storage(format_)); });
+                                   [this] { return status_of(format_storage(format_), format_.json); });
     format.add_option("-c,--config", format_.file, "The node's server.properties")->required();
     format.add_option("-t,--cluster-id", format_.storage.cluster_id,
                       "The cluster's id; a lone node can make one up");
@@ -169,6 +131,7 @@ class CommandLine {
     CLI::App& remove = add_tool(topic, "delete", "Delete a topic and its records", delete_topic, topic_);
     add_topic_name(remove)->required();
     remove.add_flag("--if-exists", topic_.if_exists, "Succeed if it does not exist");
+    add_yes(remove);
   }
 
   void add_produce() {
@@ -222,6 +185,7 @@ class CommandLine {
                                reset_group_offsets, group_);
     CLI::App& remove =
         add_tool(group, "delete", "Delete a group without members, and its offsets", delete_group, group_);
+    add_yes(remove);
     for (CLI::App* each : {&describe, &reset, &remove})
       each->add_option("group,--group", group_.group, "The group's id")->required()->check(not_empty());
 
@@ -254,7 +218,7 @@ class CommandLine {
       CLI::App& which = *tool.add_option_group("Which")->require_option(least, 1);
       which.add_option("id,--transactional-id", txn_.id, "The transactional id")->check(not_empty());
       CLI::Option* topic =
-          which.add_option("--topic", tool_.topic, "A topic with open transactions")->check(not_empty());
+          which.add_option("--topic", topic_name_, "A topic with open transactions")->check(not_empty());
       return std::pair(topic, tool.add_option("--partition", txn_.partition, "One of its partitions")
                                   ->check(between(0, INT32_MAX))
                                   ->needs(topic));
@@ -265,6 +229,7 @@ class CommandLine {
     CLI::App& abort =
         add_tool(txn, "abort", "Abort a live transaction by its id, or a hanging one by its place",
                  abort_transaction, txn_);
+    add_yes(abort);
     const auto [topic, partition] = add_names(abort, 1);
     CLI::Option* start = abort.add_option("--start-offset", txn_.start_offset, "Where it starts there")
                              ->check(between(0, INT64_MAX))
@@ -277,7 +242,7 @@ class CommandLine {
     log.require_subcommand(1);
     const auto add = [&](const char* name, const char* purpose, Result<> (*command)(const LogOptions&)) {
       CLI::App* added =
-          &add_command(log, name, purpose, [this, command] { return status_of(command(log_)); });
+          &add_command(log, name, purpose, [this, command] { return status_of(command(log_), log_.json); });
       added->add_option("path", log_.path, "A log directory, a partition's folder or one file")
           ->required()
           ->check(not_empty());
@@ -300,13 +265,11 @@ class CommandLine {
   }
 
   CLI::App app_{"A broker that speaks Kafka's protocol and keeps Kafka's files.", "skidway"};
-  std::function<int()> chosen_;
-  std::string servers_ = "localhost:9092";
   ServeOptions serve_;
   DevOptions dev_;
   FormatOptions format_;
   LogOptions log_;
-  ToolOptions tool_;
+  std::string& topic_name_ = tool().topic;
   TopicOptions topic_;
   GroupOptions group_;
   TxnOptions txn_;
@@ -315,6 +278,45 @@ class CommandLine {
 };
 
 }  // namespace
+
+CLI::Validator not_empty() {
+  return {[](const std::string& text) { return std::string(text.empty() ? "it must not be empty" : ""); },
+          ""};
+}
+
+CLI::Validator between(int64_t least, int64_t most) { return CLI::Range(least, most).description(""); }
+
+CLI::App& Commands::add_command(CLI::App& parent, const char* name, const char* purpose,
+                                std::function<int()> action) {
+  return *parent.add_subcommand(name, purpose)->callback([this, action = std::move(action)] {
+    chosen_ = action;
+  });
+}
+
+CLI::App& Commands::add_judging_tool(CLI::App& parent, const char* name, const char* purpose,
+                                     std::function<Result<bool>()> command) {
+  CLI::App& tool = add_command(parent, name, purpose, [this, command = std::move(command)]() -> int {
+    auto servers = parse_servers(servers_);
+    if (!servers)
+      return report({Failure::invalid, "--bootstrap-server: " + servers.error().message}, wrong_usage,
+                    tool_.json);
+    tool_.bootstrap_servers = std::move(*servers);
+    const Result<bool> verdict = command();
+    if (verdict) return *verdict ? done : failed;
+    return report(verdict.error(), verdict.error().kind == Failure::refused ? unreachable : failed,
+                  tool_.json);
+  });
+  tool.add_option("--bootstrap-server", servers_, "Brokers to ask first: host:port,...")
+      ->capture_default_str();
+  tool.add_flag("--json", tool_.json, "Print JSON");
+  return tool;
+}
+
+void Commands::add_yes(CLI::App& command) { command.add_flag("-y,--yes", tool_.yes, "Do not ask first"); }
+
+int Commands::status_of(const Result<>& result, bool json) {
+  return result ? done : report(result.error(), failed, json);
+}
 
 int run_command_line(int count, char** arguments) { return CommandLine().run(count, arguments); }
 

@@ -51,6 +51,7 @@ struct ToolOptions {
   std::vector<Endpoint> bootstrap_servers;
   std::string topic;
   bool json = false;
+  bool yes = false;
 };
 
 struct TopicOptions {

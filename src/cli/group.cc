@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "cli/confirm.h"
 #include "cli/group_queries.h"
 #include "cli/output.h"
 #include "protocol/messages/list_groups_request.h"
@@ -208,6 +209,7 @@ Result<> reset_group_offsets(const ToolOptions& tool, const GroupOptions& option
 }
 
 Result<> delete_group(const ToolOptions& tool, const GroupOptions& options) {
+  SKIDWAY_TRY(confirm_on_terminal(fmt::format("delete group '{}' and its offsets", options.group), tool.yes));
   return with_brokers(tool, [&](Brokers& brokers) { return remove(brokers, tool.json, options.group); });
 }
 

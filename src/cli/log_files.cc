@@ -88,8 +88,4 @@ Result<LogFiles> LogFiles::at(runtime::Disk& disk, const std::string& path) {
 
 std::string Damage::to_string() const { return log::damage_error(path, position, reason).error().message; }
 
-std::string counted(int64_t count, std::string_view one, std::string_view several) {
-  return fmt::format("{} {}", count, count == 1 ? one : several);
-}
-
 }  // namespace skidway::cli

@@ -68,7 +68,4 @@ struct Damage {
   std::string reason;
 };
 
-// "1 file", "2 files".
-std::string counted(int64_t count, std::string_view one, std::string_view several);
-
 }  // namespace skidway::cli

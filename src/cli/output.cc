@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <nlohmann/json.hpp>
 
 #include <cerrno>
@@ -14,8 +15,8 @@ namespace {
 
 using Value = nlohmann::ordered_json;
 
-std::string text_of(const Value& value) {
-  return value.dump(-1, ' ', false, Value::error_handler_t::replace);
+std::string text_of(const Value& value, int indent = -1) {
+  return value.dump(indent, ' ', false, Value::error_handler_t::replace);
 }
 
 }  // namespace
@@ -42,6 +43,8 @@ void Json::set(std::string_view key, const Json& value) { (*value_)[std::string(
 void Json::push_back(const Json& value) { value_->push_back(*value.value_); }
 
 std::string Json::line() const { return text_of(*value_) + '\n'; }
+
+std::string Json::indented() const { return text_of(*value_, 2) + '\n'; }
 
 std::string Json::as_pairs() const {
   std::string text;
@@ -83,6 +86,29 @@ Json Table::as_json() const {
     rows.push_back(object);
   }
   return rows;
+}
+
+std::string counted(int64_t count, std::string_view one, std::string_view several) {
+  return fmt::format("{} {}", count, count == 1 ? one : several);
+}
+
+std::string readable_size(int64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  double amount = static_cast<double>(bytes) / 1024;
+  std::string_view prefixes = "KMGTPE";
+  for (; amount >= 1024; amount /= 1024) prefixes.remove_prefix(1);
+  return fmt::format("{:.1f} {}iB", amount, prefixes.front());
+}
+
+Json ids_as_json(const std::vector<NodeId>& ids) {
+  Json json = Json::array();
+  for (const NodeId id : ids) json.push_back(id.value);
+  return json;
+}
+
+std::string ids_as_text(const std::vector<NodeId>& ids) {
+  if (ids.empty()) return "none";
+  return absl::StrJoin(ids, ",", [](std::string* out, NodeId id) { *out += id.to_string(); });
 }
 
 Result<> print(std::string_view text) {

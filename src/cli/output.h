@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/ids.h"
 #include "base/result.h"
 
 namespace skidway::cli {
@@ -41,6 +42,8 @@ class Json {
   void push_back(const Json& value);
   // With the line's end.
   std::string line() const;
+  // On many lines, for a file that people read.
+  std::string indented() const;
   // An object for people to read: `key=value key=value`, with JSON's values.
   std::string as_pairs() const;
 
@@ -75,6 +78,14 @@ class Table {
   std::vector<std::string_view> columns_;
   std::vector<std::vector<Cell>> rows_;
 };
+
+// "1 file", "2 files".
+std::string counted(int64_t count, std::string_view one, std::string_view several);
+// "1.5 GiB"
+std::string readable_size(int64_t bytes);
+// "1,2,3", or "none"
+std::string ids_as_text(const std::vector<NodeId>& ids);
+Json ids_as_json(const std::vector<NodeId>& ids);
 
 // At once, also into a pipe. `Failure::closed` means that its reader has gone.
 Result<> print(std::string_view text);

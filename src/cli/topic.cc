@@ -1,8 +1,7 @@
-#include <absl/strings/str_join.h>
-
 #include <algorithm>
 
 #include "cli/brokers.h"
+#include "cli/confirm.h"
 #include "cli/output.h"
 #include "config/properties.h"
 #include "protocol/messages/create_topics_request.h"
@@ -111,17 +110,6 @@ Task<Result<>> list(Brokers& brokers, bool json, bool exclude_internal) {
   co_return print(json ? names.line() : lines);
 }
 
-Json ids_as_json(const std::vector<NodeId>& ids) {
-  Json json = Json::array();
-  for (const NodeId id : ids) json.push_back(id.value);
-  return json;
-}
-
-std::string ids_as_text(const std::vector<NodeId>& ids) {
-  if (ids.empty()) return "none";
-  return absl::StrJoin(ids, ",", [](std::string* out, NodeId id) { *out += id.to_string(); });
-}
-
 Json as_json(const Topic& topic, const config::Properties& configs) {
   Json settings = Json::object();
   for (const auto& [key, value] : configs) settings.set(key, value);
@@ -219,6 +207,7 @@ Result<> describe_topics(const ToolOptions& tool, const TopicOptions& options) {
 }
 
 Result<> delete_topic(const ToolOptions& tool, const TopicOptions& options) {
+  SKIDWAY_TRY(confirm_on_terminal(fmt::format("delete topic '{}' and its records", tool.topic), tool.yes));
   return with_brokers(tool, [&](Brokers& brokers) { return remove(brokers, tool, options.if_exists); });
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "cli/commands.h"
+#include "cli/confirm.h"
 #include "cli/group_queries.h"
 #include "cli/output.h"
 #include "cli/txn_queries.h"
@@ -166,6 +167,11 @@ Result<> show_transactions(const ToolOptions& tool, const TxnOptions& options) {
 }
 
 Result<> abort_transaction(const ToolOptions& tool, const TxnOptions& options) {
+  SKIDWAY_TRY(confirm_on_terminal(
+      options.id ? fmt::format("abort the transaction of '{}', and fence its producer", *options.id)
+                 : fmt::format("abort the transaction at offset {} of {}-{}", options.start_offset,
+                               tool.topic, options.partition.value_or(0)),
+      tool.yes));
   return with_brokers(tool, [&](Brokers& brokers) {
     return options.id ? abort_by_id(brokers, tool.json, *options.id)
                       : abort_by_place(brokers, tool.json, {tool.topic, options.partition.value_or(0)},
