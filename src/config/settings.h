@@ -77,6 +77,7 @@ struct Settings {
   bool alone = false;
   std::map<NodeId, Endpoint> controller_quorum_voters;
   std::vector<Endpoint> controller_quorum_bootstrap_servers;
+  bool quorum_auto_join = false;
   Millis controller_quorum_fetch_timeout{};
   Millis controller_quorum_election_timeout{};
   Millis controller_quorum_request_timeout{};
@@ -94,6 +95,13 @@ struct Settings {
   bool controlled_shutdown_enable = false;
   bool auto_leader_rebalance_enable = false;
   std::chrono::seconds leader_imbalance_check_interval{};
+  bool balancer_continuous_enable = false;
+  Millis balancer_check_interval{};
+  // Rates, in bytes a second.
+  int64_t balancer_rate = 0;
+  int64_t leader_replication_throttled_rate = 0;
+  int64_t follower_replication_throttled_rate = 0;
+  int64_t directory_move_rate = 0;
 
   std::vector<std::string> log_dirs;  // Never empty; no trailing slashes.
   std::string metadata_log_dir;       // The first of `log_dirs` unless it was given.

@@ -12,6 +12,8 @@ void assign(Member& member, const Value& value) {
     member = value.text;
   } else if constexpr (std::is_same_v<Member, std::optional<int16_t>>) {
     member = static_cast<int16_t>(value.number);
+  } else if constexpr (std::is_same_v<Member, ReplicaList>) {
+    member = ReplicaList::parse(value.text);
   } else if constexpr (std::is_same_v<Member, double>) {
     member = value.real;
   } else if constexpr (std::is_same_v<Member, NodeId>) {
@@ -112,10 +114,11 @@ bool names_assignors(const Value& value) {
 constexpr std::string_view removal = "Readers keep a removed file open, so its space is freed at once.";
 constexpr std::string_view share_groups = "Share groups and streams groups are not served.";
 constexpr std::string_view two_phases = "Two-phase commit is not served.";
-constexpr std::string_view quotas = "There are no quotas, throttles or limits on connections.";
+constexpr std::string_view quotas = "There are no quotas or limits on connections.";
 constexpr std::string_view snapshots = "The metadata log is trimmed at each snapshot.";
-constexpr std::string_view operations = "There is no joining of voters, cordon, or timed unclean election.";
+constexpr std::string_view operations = "There is no cordon, and no timed unclean election.";
 constexpr std::string_view plain_offsets = "Offsets are stored uncompressed.";
+constexpr std::string_view windows = "Throttles need no windows.";
 constexpr std::string_view threads = "Event loops and one pool do all the work.";
 constexpr std::string_view tiering = "They tune tiered storage, which cannot be turned on.";
 constexpr std::string_view checkpoints = "Checkpoints are written on a schedule of skidway's own.";
@@ -165,6 +168,8 @@ constexpr Setting rows[] = {
   applied("controller.quorum.voters", list, "").says("A fixed set of controllers, as id@host:port."),
   applied("controller.quorum.bootstrap.servers", list, "")
       .says("Controllers to ask for the leader, as host:port; in a new cluster, its founders."),
+  applied("controller.quorum.auto.join.enable", boolean, "false").into<&Settings::quorum_auto_join>()
+      .says("A controller that is not a voter asks to become one."),
   applied("controller.quorum.fetch.timeout.ms", int32, "300").range(1)
       .into<&Settings::controller_quorum_fetch_timeout>()
       .says("A voter looks for a new leader after a silence of one to 5/3 times this."),
@@ -362,6 +367,26 @@ constexpr Setting rows[] = {
   applied("leader.imbalance.check.interval.seconds", int64, "300").range(1)
       .into<&Settings::leader_imbalance_check_interval>()
       .says("Those 30 s double with each failure of the broker, up to this."),
+  applied("balancer.continuous.enable", boolean, "false").changeable()
+      .into<&Settings::balancer_continuous_enable>()
+      .says("The controller balances the cluster whenever it is uneven."),
+  applied("balancer.check.interval.ms", int64, "300000").range(100).changeable()
+      .into<&Settings::balancer_check_interval>().says("How often it looks."),
+  applied("balancer.bytes.per.second", int64, "52428800").range(1).changeable().into<&Settings::balancer_rate>()
+      .says("How fast a broker copies old records for the moves that the controller makes."),
+  applied("leader.replication.throttled.rate", int64, "9223372036854775807").range(0).changeable().unlisted()
+      .into<&Settings::leader_replication_throttled_rate>()
+      .says("Bytes a second that a broker's throttled leaders send to followers outside the ISR."),
+  applied("follower.replication.throttled.rate", int64, "9223372036854775807").range(0).changeable().unlisted()
+      .into<&Settings::follower_replication_throttled_rate>()
+      .says("Bytes a second that a broker's throttled followers fetch while outside the ISR."),
+  applied("", list, "").only(names_replicas, replica_list).topic("leader.replication.throttled.replicas")
+      .into<&TopicSettings::leader_throttled_replicas>().says("The replicas that are throttled as leaders."),
+  applied("", list, "").only(names_replicas, replica_list).topic("follower.replication.throttled.replicas")
+      .into<&TopicSettings::follower_throttled_replicas>().says("The replicas that are throttled as followers."),
+  applied("replica.alter.log.dirs.io.max.bytes.per.second", int64, "9223372036854775807").range(0).changeable()
+      .unlisted().into<&Settings::directory_move_rate>()
+      .says("How fast a broker moves replicas between its directories."),
   applied("log.dir.failure.timeout.ms", int64, "10000").range(1).into<&Settings::log_dir_failure_timeout>()
       .says("A broker whose disk has finished no write for this long gives up its leaderships."),
   applied("unclean.leader.election.enable", boolean, "false").topic("unclean.leader.election.enable").changeable()
@@ -508,28 +533,14 @@ constexpr Setting rows[] = {
   pending("", boolean, "false").topic("errors.deadletterqueue.group.enable").says(share_groups),
 
   pending("transaction.two.phase.commit.enable", boolean, "false").says(two_phases),
-  pending("alter.log.dirs.replication.quota.window.num", int32, "11").range(1).says(quotas),
-  pending("alter.log.dirs.replication.quota.window.size.seconds", int32, "1").range(1).says(quotas),
   pending("controller.quota.window.num", int32, "11").range(1).says(quotas),
   pending("controller.quota.window.size.seconds", int32, "1").range(1).says(quotas),
-  pending("follower.replication.throttled.rate", int64, "9223372036854775807").range(0).changeable().unlisted()
-      .says(quotas),
-  pending("leader.replication.throttled.rate", int64, "9223372036854775807").range(0).changeable().unlisted()
-      .says(quotas),
-  pending("replica.alter.log.dirs.io.max.bytes.per.second", int64, "9223372036854775807").range(0).changeable().unlisted()
-      .says(quotas),
   pending("max.connection.creation.rate", int32, "2147483647").range(0).changeable().says(quotas),
   pending("max.connections", int32, "2147483647").range(0).changeable().says(quotas),
   pending("max.connections.per.ip", int32, "2147483647").range(0).changeable().says(quotas),
   pending("max.connections.per.ip.overrides", string, "").changeable().says(quotas),
   pending("quota.window.num", int32, "11").range(1).says(quotas),
   pending("quota.window.size.seconds", int32, "1").range(1).says(quotas),
-  pending("replication.quota.window.num", int32, "11").range(1).says(quotas),
-  pending("replication.quota.window.size.seconds", int32, "1").range(1).says(quotas),
-  pending("", list, "").only(names_replicas, replica_list).topic("follower.replication.throttled.replicas")
-      .says(quotas),
-  pending("", list, "").only(names_replicas, replica_list).topic("leader.replication.throttled.replicas")
-      .says(quotas),
 
   pending("internal.metadata.delete.delay.millis", int64, "60000").unlisted().says(snapshots),
   pending("internal.metadata.log.segment.bytes", int32, unset).unlisted().says(snapshots),
@@ -538,12 +549,15 @@ constexpr Setting rows[] = {
   pending("metadata.max.retention.bytes", int64, "104857600").says(snapshots),
   pending("metadata.max.retention.ms", int64, "604800000").says(snapshots),
 
-  pending("controller.quorum.auto.join.enable", boolean, "false").says(operations),
   pending("cordoned.log.dirs", list, "").says(operations),
   pending("unclean.leader.election.interval.ms", int64, "300000").range(1).unlisted().says(operations),
 
   pending("offsets.topic.compression.codec", int32, "0").says(plain_offsets),
 
+  meaningless("alter.log.dirs.replication.quota.window.num", int32, "11").range(1).says(windows),
+  meaningless("alter.log.dirs.replication.quota.window.size.seconds", int32, "1").range(1).says(windows),
+  meaningless("replication.quota.window.num", int32, "11").range(1).says(windows),
+  meaningless("replication.quota.window.size.seconds", int32, "1").range(1).says(windows),
   meaningless("background.threads", int32, "10").range(1).changeable().says(threads),
   meaningless("group.consumer.assignor.offload.enable", boolean, "true").changeable().unlisted()
       .says(threads),

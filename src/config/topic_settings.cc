@@ -1,5 +1,8 @@
 #include "config/topic_settings.h"
 
+#include <algorithm>
+#include <charconv>
+
 #include "config/changes.h"
 #include "config/table.h"
 #include "protocol/compression.h"
@@ -36,6 +39,22 @@ Resolution resolve_for_topic(const Setting& setting, const Properties& topic, co
   }
   std::erase_if(resolution.places, [](const Synonym& place) { return place.name.empty(); });
   return resolution;
+}
+
+ReplicaList ReplicaList::parse(std::string_view text) {
+  if (text == "*") return {.all = true};
+  ReplicaList list;
+  for (const std::string_view item : split_list(text)) {
+    auto& [partition, broker] = list.named.emplace_back(-1, NodeId());
+    std::from_chars(item.begin(), item.end(), partition);
+    std::from_chars(item.begin() + item.find(':') + 1, item.end(), broker.value);
+  }
+  std::ranges::sort(list.named);
+  return list;
+}
+
+bool ReplicaList::contains(int32_t partition, NodeId broker) const {
+  return all || std::ranges::binary_search(named, std::pair(partition, broker));
 }
 
 TopicSettings TopicSettings::resolve(const Properties& topic, const BrokerLayers& broker) {

@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
+#include "base/ids.h"
 #include "base/result.h"
 #include "base/time.h"
 #include "config/properties.h"
@@ -26,6 +28,16 @@ enum class TimestampType : uint8_t { create_time, log_append_time };
 
 // Up to `zstd`, in the order of the codecs' numbers in a batch.
 enum class CompressionType : uint8_t { uncompressed, gzip, snappy, lz4, zstd, producer };
+
+struct ReplicaList {
+  // From "*", or a valid list of partition:broker.
+  static ReplicaList parse(std::string_view text);
+  bool contains(int32_t partition, NodeId broker) const;
+  bool operator==(const ReplicaList&) const = default;
+
+  bool all = false;
+  std::vector<std::pair<int32_t, NodeId>> named;  // Sorted.
+};
 
 struct TopicSettings {
   // Never fails: a value that does not parse, which a newer controller may have allowed, is passed over.
@@ -66,6 +78,8 @@ struct TopicSettings {
   int32_t compression_lz4_level = 0;
   int32_t compression_zstd_level = 0;
   bool unclean_leader_election_enable = false;
+  ReplicaList leader_throttled_replicas;
+  ReplicaList follower_throttled_replicas;
 };
 
 // Checks the settings of a new topic. The message is for the client, with INVALID_CONFIG.

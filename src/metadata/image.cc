@@ -22,6 +22,18 @@ bool Partition::has_replica(NodeId broker) const { return std::ranges::count(rep
 
 bool Partition::in_isr(NodeId broker) const { return std::ranges::count(isr, broker) > 0; }
 
+std::vector<NodeId> Partition::target_replicas() const {
+  std::vector<NodeId> target = replicas;
+  std::erase_if(target, [this](NodeId replica) { return std::ranges::count(removing_replicas, replica) > 0; });
+  return target;
+}
+
+// A Kafka controller does count them, and may have made replicas eligible on that ground.
+size_t Partition::least_isr(int32_t min_insync_replicas) const {
+  const size_t uncounted = elr.empty() ? adding_replicas.size() : 0;
+  return std::min<size_t>(min_insync_replicas, replicas.size() - uncounted);
+}
+
 Uuid Partition::directory_on(NodeId broker) const {
   const auto index = static_cast<size_t>(std::ranges::find(replicas, broker) - replicas.begin());
   return index < directories.size() ? directories[index] : lost_directory;

@@ -58,6 +58,13 @@ struct Registration {
   bool operator==(const Registration&) const = default;
 };
 
+// What the operator wants of a broker. It lasts through the broker's restarts.
+enum class Duty : int8_t {
+  full,
+  drained,  // It leads only what no other broker can.
+  leaving,  // The same, and its replicas go elsewhere.
+};
+
 struct Broker : Registration {
   BrokerEpoch epoch;
   std::optional<std::string> rack;
@@ -65,6 +72,7 @@ struct Broker : Registration {
   bool in_controlled_shutdown = false;
   std::vector<Uuid> directories;  // Those that are online.
   std::optional<std::vector<Uuid>> cordoned_directories;
+  Duty duty = Duty::full;
 
   // May lead, and may join an ISR.
   bool active() const { return !fenced && !in_controlled_shutdown; }
@@ -86,9 +94,19 @@ struct Partition {
   std::vector<NodeId> removing_replicas;
   // The leader was elected from outside the ISR, and has not yet said that it has recovered.
   bool leader_recovering = false;
+  // The replica count that the balancer is to reach as brokers allow. 0 once it has.
+  int16_t wanted_replicas = 0;
+  // The reassignment under way is the balancer's, and goes at its rate.
+  bool paced = false;
 
   bool has_replica(NodeId broker) const;
   bool in_isr(NodeId broker) const;
+  bool is_reassigning() const { return !adding_replicas.empty() || !removing_replicas.empty(); }
+  // The replicas that it has once its reassignment is done.
+  std::vector<NodeId> target_replicas() const;
+  // min.insync.replicas, capped at the replica count. Replicas that are being added do not count, or a
+  // partition with one copy would take no writes until it had two.
+  size_t least_isr(int32_t min_insync_replicas) const;
   // None is known to hold all that was committed.
   bool lacks_safe_replica() const { return !leader.known() && isr.empty() && elr.empty(); }
   // `lost_directory` if the broker has no replica.

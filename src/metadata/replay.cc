@@ -70,7 +70,8 @@ struct Replay {
                                        record.fenced,
                                        record.in_controlled_shutdown,
                                        record.log_dirs,
-                                       record.cordoned_log_dirs};
+                                       record.cordoned_log_dirs,
+                                       static_cast<Duty>(record.duty)};
     delta.brokers.insert(record.broker_id);
     return {};
   }
@@ -87,6 +88,7 @@ struct Replay {
     if (record.in_controlled_shutdown == switch_on) broker.in_controlled_shutdown = true;
     if (!record.log_dirs.empty()) broker.directories = record.log_dirs;
     if (record.cordoned_log_dirs) broker.cordoned_directories = record.cordoned_log_dirs;
+    if (record.duty >= 0) broker.duty = static_cast<Duty>(record.duty);
     return {};
   }
 
@@ -146,7 +148,9 @@ struct Replay {
                  .last_known_elr = record.last_known_elr.value_or(std::vector<NodeId>()),
                  .adding_replicas = record.adding_replicas,
                  .removing_replicas = record.removing_replicas,
-                 .leader_recovering = record.leader_recovery_state == leader_recovering};
+                 .leader_recovering = record.leader_recovery_state == leader_recovering,
+                 .wanted_replicas = record.wanted_replicas,
+                 .paced = record.paced};
     partition.directories.resize(partition.replicas.size(), migrating_directory);
     delta.partitions[record.topic_id].insert(record.partition_id);
     return {};
@@ -171,6 +175,9 @@ struct Replay {
     if (record.last_known_elr) partition->last_known_elr = *record.last_known_elr;
     if (record.adding_replicas) partition->adding_replicas = *record.adding_replicas;
     if (record.removing_replicas) partition->removing_replicas = *record.removing_replicas;
+    if (record.wanted_replicas >= 0) partition->wanted_replicas = record.wanted_replicas;
+    if (record.paced != 0) partition->paced = record.paced == switch_on;
+    if (!partition->is_reassigning()) partition->paced = false;
     if (record.leader_recovery_state >= 0)
       partition->leader_recovering = record.leader_recovery_state == leader_recovering;
     delta.partitions[record.topic_id].insert(record.partition_id);

@@ -24,7 +24,8 @@ protocol::RegisterBrokerRecord record_of(const Broker& broker) {
                                      .fenced = broker.fenced,
                                      .in_controlled_shutdown = broker.in_controlled_shutdown,
                                      .log_dirs = broker.directories,
-                                     .cordoned_log_dirs = broker.cordoned_directories},
+                                     .cordoned_log_dirs = broker.cordoned_directories,
+                                     .duty = static_cast<int8_t>(broker.duty)},
       broker);
 }
 
@@ -44,7 +45,9 @@ protocol::PartitionRecord record_of(Uuid topic_id, int32_t index, const Partitio
           .partition_epoch = partition.partition_epoch,
           .directories = partition.directories,
           .eligible_leader_replicas = unless_empty(partition.elr),
-          .last_known_elr = unless_empty(partition.last_known_elr)};
+          .last_known_elr = unless_empty(partition.last_known_elr),
+          .wanted_replicas = partition.wanted_replicas,
+          .paced = partition.paced};
 }
 
 }  // namespace
