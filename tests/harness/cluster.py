@@ -5,6 +5,7 @@ Closing it ends every process, and fails if a node crashed or a sanitizer spoke.
 
 import base64
 import os
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -38,7 +39,12 @@ def separate(kind: Kind, controllers: int, brokers: int) -> Layout:
 
 def random_id() -> str:
     """A cluster or directory id. Its first byte is fixed, since a leading '-' would read as a flag."""
-    return base64.urlsafe_b64encode(b"\x40" + os.urandom(15)).decode().rstrip("=")
+    return as_text(uuid.UUID(bytes=b"\x40" + os.urandom(15)))
+
+
+def as_text(id: uuid.UUID | None) -> str:
+    """As Kafka writes an id."""
+    return base64.urlsafe_b64encode(id.bytes if id else bytes(16)).decode().rstrip("=")
 
 
 class Cluster:
@@ -53,17 +59,28 @@ class Cluster:
     ) -> None:
         self._ports = ExitStack()
         self._static_voters = static_voters
-        self.nodes = []
-        for id, (kind, role) in enumerate(layout, start=1):
-            port, controller_port = reserve_ports(2, self._ports)
-            self.nodes.append(Node(id, kind, role, folder / f"node-{id}", port, controller_port, jvm_flags))
-        self.brokers = [node for node in self.nodes if Role.BROKER in node.role]
-        self.controllers = [node for node in self.nodes if Role.CONTROLLER in node.role]
-        if place:
-            for node in self.nodes:
-                place(node)
+        self._folder, self._jvm_flags, self._place = folder, jvm_flags, place
+        self._settings = dict(settings or {})
+        self.nodes: list[Node] = []
+        self.brokers: list[Node] = []
+        self.controllers: list[Node] = []
+        for kind, role in layout:
+            self._enlist(kind, role)
         for node in self.nodes:
-            node.properties = self._properties_of(node) | dict(settings or {})
+            node.properties = self._properties_of(node) | self._settings
+
+    def _enlist(self, kind: Kind, role: Role) -> Node:
+        id = max((node.id for node in self.nodes), default=0) + 1
+        port, controller_port = reserve_ports(2, self._ports)
+        node = Node(id, kind, role, self._folder / f"node-{id}", port, controller_port, self._jvm_flags)
+        self.nodes.append(node)
+        if Role.BROKER in role:
+            self.brokers.append(node)
+        if Role.CONTROLLER in role:
+            self.controllers.append(node)
+        if self._place:
+            self._place(node)
+        return node
 
     def __enter__(self) -> "Cluster":
         return self
@@ -136,6 +153,32 @@ class Cluster:
         for node in self.controllers:
             node.format(*flags)
         return cluster_id
+
+    def add_node(
+        self, kind: Kind, role: Role = Role.BROKER, settings: Mapping[str, object] | None = None
+    ) -> Node:
+        """Starts one more node, empty, with the next id. A controller observes until it is made a voter."""
+        cluster_id = next(filter(None, (node.stored_cluster_id() for node in self.nodes)))
+        node = self._enlist(kind, role)
+        node.properties = self._properties_of(node) | self._settings | dict(settings or {})
+        if kind is Kind.KAFKA:
+            joins_quorum = Role.CONTROLLER in role and not self._static_voters
+            node.format("--cluster-id", cluster_id, *(["--no-initial-controllers"] if joins_quorum else []))
+        self.restart(node)
+        return node
+
+    def voters(self) -> dict[int, str]:
+        """The directory id of each voter, as the quorum's leader has them; none during an election."""
+        answer = self.ask(requests.describe_quorum(version=2))
+        voters = answer.topics[0].partitions[0].current_voters if answer.topics else []
+        return {voter.replica_id: as_text(voter.replica_directory_id) for voter in voters}
+
+    def wait_for_voters(self, nodes: Sequence[Node]) -> None:
+        """Until exactly these nodes vote, with the directories that they have now."""
+        self.wait_for(
+            f"the voters {[node.id for node in nodes]}",
+            lambda: self.voters() == {node.id: node.stored_directory_id() for node in nodes},
+        )
 
     def restart(self, *nodes: Node) -> None:
         """Starts nodes that were killed or stopped, and waits until the cluster has them back."""

@@ -77,8 +77,15 @@ class Node:
         return int(Path(f"/proc/{self.pid}/io").read_text().split()[1])
 
     def stored_cluster_id(self) -> str | None:
+        return self._stored("cluster.id")
+
+    def stored_directory_id(self) -> str | None:
+        return self._stored("directory.id")
+
+    def _stored(self, key: str) -> str | None:
         path = self.data / "meta.properties"
-        found = re.search(r"^cluster\.id=(\S+)", path.read_text(), re.MULTILINE) if path.exists() else None
+        text = path.read_text() if path.exists() else ""
+        found = re.search(rf"^{re.escape(key)}=(\S+)", text, re.MULTILINE)
         return found[1] if found else None
 
     def write_properties(self) -> Path:

@@ -74,12 +74,12 @@ def delete_records(topic: str, partition: int, before: int) -> Any:
     return DeleteRecordsRequest(version=2, topics=topics, timeout_ms=TIMEOUT_MS)
 
 
-def describe_quorum() -> Any:
+def describe_quorum(version: int = 1) -> Any:
     topic_type = DescribeQuorumRequest.TopicData
     topic = topic_type(
         topic_name="__cluster_metadata", partitions=[topic_type.PartitionData(partition_index=0)]
     )
-    return DescribeQuorumRequest(version=1, topics=[topic])
+    return DescribeQuorumRequest(version=version, topics=[topic])
 
 
 def init_producer_id() -> Any:
