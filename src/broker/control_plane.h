@@ -16,9 +16,12 @@ struct AlterConfigsRequest;
 struct ApiVersionsRequest;
 struct DescribeClusterRequest;
 struct DescribeConfigsRequest;
+struct DescribeUserScramCredentialsRequest;
 struct EnvelopeRequest;
 struct FoundClusterRequest;
 struct IncrementalAlterConfigsRequest;
+struct SaslAuthenticateRequest;
+struct SaslHandshakeRequest;
 }  // namespace skidway::protocol
 
 namespace skidway::broker {
@@ -37,8 +40,11 @@ void handle(ControlPlane& plane, Exchange<protocol::AlterConfigsRequest> exchang
 void handle(ControlPlane& plane, Exchange<protocol::ApiVersionsRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::DescribeClusterRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::DescribeConfigsRequest> exchange);
+void handle(ControlPlane& plane, Exchange<protocol::DescribeUserScramCredentialsRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::EnvelopeRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::FoundClusterRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::IncrementalAlterConfigsRequest> exchange);
+void handle(ControlPlane& plane, Exchange<protocol::SaslAuthenticateRequest> exchange);
+void handle(ControlPlane& plane, Exchange<protocol::SaslHandshakeRequest> exchange);
 
 }  // namespace skidway::broker

@@ -136,7 +136,7 @@ Result<std::shared_ptr<runtime::File>> Disk::open(const std::string& path, runti
   int flags = O_CLOEXEC | (mode == runtime::OpenMode::read ? O_RDONLY : O_RDWR);
   if (mode >= runtime::OpenMode::write) flags |= O_CREAT;
   if (mode == runtime::OpenMode::replace) flags |= O_TRUNC;
-  Descriptor descriptor(with_room(*this, path, 0, [&] { return ::open(path.c_str(), flags, 0666); }));
+  Descriptor descriptor(with_room(*this, path, 0, [&] { return ::open(path.c_str(), flags, 0660); }));
   if (!descriptor.valid()) return open_error(errno, "open", path);
   return std::make_shared<File>(*this, std::move(descriptor), path);
 }
@@ -167,9 +167,16 @@ Result<std::vector<runtime::DirectoryEntry>> Disk::list(const std::string& direc
 }
 
 Result<> Disk::make_directory(const std::string& path) {
-  const int outcome = with_room(*this, path, 0, [&] { return ::mkdir(path.c_str(), 0777); });
+  const int outcome = with_room(*this, path, 0, [&] { return ::mkdir(path.c_str(), 0770); });
   if (outcome != 0 && errno != EEXIST) return system_error(errno, "create", path);
   return {};
+}
+
+Result<> Disk::make_private(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return system_error(errno, "examine", path);
+  if ((status.st_mode & S_IRWXO) == 0 || ::chmod(path.c_str(), status.st_mode & ~S_IRWXO) == 0) return {};
+  return system_error(errno, "change the permissions of", path);
 }
 
 Result<> Disk::rename(const std::string& from, const std::string& to) {

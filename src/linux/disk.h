@@ -12,6 +12,7 @@ class Disk final : public runtime::Disk {
   bool exists(const std::string& path) override;
   Result<std::vector<runtime::DirectoryEntry>> list(const std::string& directory) override;
   Result<> make_directory(const std::string& path) override;
+  Result<> make_private(const std::string& path) override;
   Result<> rename(const std::string& from, const std::string& to) override;
   Result<> remove(const std::string& path) override;
   Result<> sync_directory(const std::string& path) override;

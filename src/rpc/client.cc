@@ -1,11 +1,15 @@
 #include "rpc/client.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/version.h"
 #include "protocol/messages/api_versions_request.h"
 #include "protocol/messages/request_header.h"
 #include "protocol/messages/response_header.h"
+#include "protocol/messages/sasl_authenticate_request.h"
+#include "protocol/messages/sasl_handshake_request.h"
 
 namespace skidway::rpc {
 namespace {
@@ -36,6 +40,9 @@ void Client::dial() {
   loop_.network().dial(endpoint_, attempt_.guard([this](Result<std::unique_ptr<runtime::Socket>> socket) {
     dialling_ = false;
     if (!socket) return fail_all(std::move(socket.error()));
+    credentials_ = loop_.network().credentials();
+    if (credentials_) *socket = credentials_->secure(std::move(*socket), endpoint_);
+    login_due_ = credentials_ ? loop_.now() : Instant::max();
     FrameHandler& handler = *this;
     connection_ = std::make_unique<Connection>(loop_, std::move(*socket), handler, INT32_MAX, nullptr);
     ask_for_versions(api_versions_version);
@@ -73,7 +80,63 @@ std::optional<int16_t> Client::common_version(ApiKey key, int16_t lowest, int16_
   return std::nullopt;
 }
 
+template <class Request, class Done>
+void Client::send_for_login(Request request, Done done) {
+  // Version 0 of either is from before sessions, and before tokens had headers.
+  const std::optional<int16_t> version = common_version(Request::api_key, 1, Request::max_version);
+  if (!version) return give_up_login("it does not serve SASL");
+  transmit(
+      {Request::api_key, 1, *version, Instant::max(),
+       [request = std::move(request)](protocol::Writer& out, int16_t chosen) { request.encode(out, chosen); },
+       [this, done = std::move(done)](Result<Bytes> body, int16_t chosen) {
+         if (!body) return;
+         const auto response = protocol::decode<typename Request::Response>(std::move(*body), chosen);
+         response ? done(*response) : give_up_login(response.error().message);
+       }});
+}
+
+void Client::log_in() {
+  login_due_ = Instant::max();
+  login_ = credentials_->begin_login();
+  if (!login_) return send_unsent();
+  send_for_login(
+      protocol::SaslHandshakeRequest{std::string(login_->mechanism())},
+      [this](const protocol::SaslHandshakeResponse& response) {
+        if (response.error_code == protocol::ErrorCode::none) return continue_login({}, {});
+        if (response.error_code != protocol::ErrorCode::unsupported_sasl_mechanism)
+          return give_up_login("that listener does not ask for SASL");
+        give_up_login(fmt::format("that listener has only {}", fmt::join(response.mechanisms, ", ")));
+      });
+}
+
+void Client::continue_login(ByteSpan challenge, Duration session_lifetime) {
+  const auto on_response = [this](const protocol::SaslAuthenticateResponse& response) {
+    if (response.error_code != protocol::ErrorCode::none)
+      return give_up_login(response.error_message.value_or(fmt::format("{}", response.error_code)));
+    constexpr Millis longest = std::chrono::days(365);
+    continue_login(response.auth_bytes.span(),
+                   std::clamp(Millis(response.session_lifetime_ms), 0ms, longest));
+  };
+  login_->respond(challenge, attempt_.guard([this, session_lifetime, on_response](runtime::Login::Next next) {
+    if (!next) return give_up_login(next.error().message);
+    if (*next) return send_for_login(protocol::SaslAuthenticateRequest{std::move(**next)}, on_response);
+    login_.reset();
+    // Early enough that a request which is sent just before still arrives within the session.
+    if (session_lifetime > 0s) login_due_ = loop_.now() + session_lifetime / 4 * 3;
+    send_unsent();
+  }));
+}
+
+void Client::give_up_login(std::string_view why) {
+  Error error{Failure::invalid,
+              fmt::format("cannot log in to {} by {}: {}", endpoint_, login_->mechanism(), why)};
+  credentials_->note_failure(endpoint_, error);
+  fail_all(std::move(error));
+}
+
 void Client::send_unsent() {
+  if (login_) return;
+  if (loop_.now() >= login_due_) return log_in();
   while (!unsent_.empty()) {
     Call call = std::move(unsent_.front());
     unsent_.pop_front();
@@ -118,6 +181,11 @@ void Client::on_frame(Bytes frame) {
 }
 
 void Client::on_closed(Error reason) {
+  if (credentials_ && !versions_ && reason.kind == Failure::invalid) {
+    reason.message = fmt::format("cannot connect to {}: {}", endpoint_, reason.message);
+    credentials_->note_failure(endpoint_, reason);
+    return fail_all(std::move(reason));
+  }
   fail_all({Failure::closed, fmt::format("the connection to {} ended: {}", endpoint_, reason.message)});
 }
 
@@ -137,6 +205,7 @@ void Client::fail_all(Error reason) {
   dialling_ = false;
   connection_.reset();
   versions_.reset();
+  login_.reset();
   deadline_.cancel();
   std::deque<Call> failed = std::exchange(awaited_, {});
   std::ranges::move(std::exchange(unsent_, {}), std::back_inserter(failed));

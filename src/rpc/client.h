@@ -1,5 +1,6 @@
 // One connection to one node, as nodes and tools use it. It dials when there is something to send, agrees
-// on versions, and pipelines.
+// on versions, logs in with its loop's credentials, and pipelines. A handshake or a login that is refused is
+// `Failure::invalid`.
 //
 // Every request gets exactly one callback, never from within the call that sent it, unless the client is
 // destroyed first; a callback may destroy it. When a request times out or the connection fails, all that
@@ -13,6 +14,7 @@
 
 #include "protocol/messages/api_versions_response.h"
 #include "rpc/connection.h"
+#include "runtime/credentials.h"
 #include "runtime/task.h"
 
 namespace skidway::rpc {
@@ -80,6 +82,12 @@ class Client final : FrameHandler {
   void dial();
   void ask_for_versions(int16_t version);
   void on_versions(Bytes body, int16_t version);
+  void log_in();
+  void continue_login(ByteSpan challenge, Duration session_lifetime);
+  // Goes ahead of what waits. `done` is called only with a response that could be read.
+  template <class Request, class Done>
+  void send_for_login(Request request, Done done);
+  void give_up_login(std::string_view why);
   void send_unsent();
   void transmit(Call call);
   void watch_deadlines();
@@ -94,6 +102,9 @@ class Client final : FrameHandler {
   std::deque<Call> unsent_, awaited_;
   int32_t next_correlation_id_ = 0;
   bool dialling_ = false;
+  std::shared_ptr<runtime::Credentials> credentials_;  // Of this connection.
+  std::unique_ptr<runtime::Login> login_;              // While one is under way.
+  Instant login_due_ = Instant::max();
   runtime::Timer deadline_;
   runtime::Lifetime attempt_;
   runtime::Lifetime lifetime_;

@@ -24,6 +24,17 @@ bool may_wait(ByteSpan frame_so_far) {
   return key != protocol::ApiKey::fetch && key != protocol::ApiKey::offset_commit;
 }
 
+std::string explain_size(int32_t size, const char* setting, size_t limit) {
+  constexpr int32_t tls_handshake_record = 0x1603;
+  if (size >> 16 == tls_handshake_record)
+    return "it speaks TLS, and this listener does not: check the client's security.protocol and port";
+  return fmt::format(
+      "it announced a frame of {} bytes, and the limit ({}) is {}; it may be speaking another protocol, such "
+      "as "
+      "HTTP",
+      size, setting, limit);
+}
+
 }  // namespace
 
 Connection::Connection(runtime::Loop& loop, std::unique_ptr<runtime::Socket> socket, FrameHandler& handler,
@@ -71,11 +82,7 @@ bool Connection::deliver_frames(const bool& alive) {
   while (filled_ - parsed_ >= size_field) {
     const auto size = load_big_endian<int32_t>(buffer_.data() + parsed_);
     if (size < 0 || static_cast<size_t>(size) > largest_frame_bytes_) {
-      close({Failure::invalid,
-             fmt::format(
-                 "it announced a frame of {} bytes, and the limit (socket.request.max.bytes) is {}; it may "
-                 "be speaking another protocol, such as TLS or HTTP",
-                 size, largest_frame_bytes_)});
+      close({Failure::invalid, explain_size(size, limit_setting_, largest_frame_bytes_)});
       return false;
     }
     if (filled_ - parsed_ - size_field < static_cast<size_t>(size)) break;

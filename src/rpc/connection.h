@@ -34,6 +34,12 @@ class Connection final : runtime::SocketEvents {
   void send(runtime::Payload bytes);
   size_t unsent_bytes() const { return unsent_bytes_; }
 
+  // `setting` is a literal that names the limit.
+  void limit_frames(size_t largest_frame_bytes, const char* setting) {
+    largest_frame_bytes_ = largest_frame_bytes;
+    limit_setting_ = setting;
+  }
+
   // While paused, nothing is read and no frame is delivered.
   void pause() { paused_ = true; }
   void resume();
@@ -57,6 +63,7 @@ class Connection final : runtime::SocketEvents {
   std::unique_ptr<runtime::Socket> socket_;
   FrameHandler& handler_;
   size_t largest_frame_bytes_;
+  const char* limit_setting_ = "socket.request.max.bytes";
   MemoryBudget* budget_;
 
   Bytes buffer_;

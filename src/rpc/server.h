@@ -15,10 +15,24 @@
 
 namespace skidway::rpc {
 
+class Gate;
+
+struct Principal {
+  std::string type = "User";
+  std::string name = "ANONYMOUS";
+
+  std::string to_string() const { return type + ":" + name; }
+  bool operator==(const Principal&) const = default;
+};
+
+// Who has sent a request. For a forwarded one, `remote` (without a port) and `principal` are the client's.
 struct Peer {
   std::string listener;
   Endpoint local;
   Endpoint remote;
+  Principal principal;
+  // The broker that brought the request in an envelope.
+  std::shared_ptr<const Peer> forwarder;
 };
 
 struct Reply {
@@ -26,7 +40,8 @@ struct Reply {
 
   static Reply of(runtime::Payload body) { return {Kind::send, std::move(body)}; }
   static Reply nothing() { return {Kind::nothing}; }
-  // Both close the connection after the earlier replies. A refusal is logged as a warning.
+  // Both close the connection after the earlier replies, and after `body` if one is added. A refusal is
+  // logged as a warning.
   static Reply close(std::string reason) { return {Kind::close, {}, std::move(reason)}; }
   static Reply refuse(std::string reason) { return {Kind::refuse, {}, std::move(reason)}; }
 
@@ -68,8 +83,9 @@ class Sessions {
   Sessions(runtime::Loop& loop, Limits limits, runtime::Callback<Request> handler);
   ~Sessions();
 
-  // From any loop.
-  void adopt(std::string listener, std::unique_ptr<runtime::Socket> socket);
+  // From any loop. A plaintext listener has no gate.
+  void adopt(std::string listener, std::unique_ptr<runtime::Socket> socket,
+             std::shared_ptr<const Gate> gate = nullptr);
 
  private:
   class Session;
@@ -83,7 +99,8 @@ class Sessions {
 class Server {
  public:
   static Result<std::unique_ptr<Server>> listen(runtime::Loop& loop, const Endpoint& endpoint,
-                                                runtime::Callback<Request> handler);
+                                                runtime::Callback<Request> handler,
+                                                std::function<std::shared_ptr<const Gate>()> gate = nullptr);
 
   Server(runtime::Loop& loop, runtime::Callback<Request> handler) : sessions_(loop, {}, std::move(handler)) {}
   uint16_t port() const { return listener_->port(); }

@@ -106,6 +106,9 @@ class Disk {
   virtual Result<FileStatus> status(const std::string& path) = 0;
   virtual Result<> set_modified(const std::string& path, int64_t wall_time_ms) = 0;
   virtual Result<Space> space(const std::string& path) = 0;
+  // Takes all rights from users other than the owner and the group, where there are users. What is created
+  // here never has them.
+  virtual Result<> make_private(const std::string& /*path*/) { return {}; }
 
   // There is one at a time, for as long as its owner keeps it.
   void set_relief(std::weak_ptr<Relief> relief);

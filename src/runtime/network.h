@@ -12,6 +12,7 @@
 
 namespace skidway::runtime {
 
+class Credentials;
 class Loop;
 
 // Events mark changes, so each comes again only after a call has moved fewer bytes than it was offered.
@@ -58,6 +59,13 @@ class Network {
   // `done` is never called from within this call, and may never be called: callers keep their own timeout.
   virtual void dial(const Endpoint& endpoint, Callback<Result<std::unique_ptr<Socket>>> done) = 0;
   virtual std::string host_name() = 0;
+
+  // For the connections that this loop's clients make from now on. Null means plaintext.
+  void set_credentials(std::shared_ptr<Credentials> credentials) { credentials_ = std::move(credentials); }
+  const std::shared_ptr<Credentials>& credentials() const { return credentials_; }
+
+ private:
+  std::shared_ptr<Credentials> credentials_;
 };
 
 }  // namespace skidway::runtime
