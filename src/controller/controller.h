@@ -15,6 +15,7 @@
 #include "protocol/messages/allocate_producer_ids_request.h"
 #include "protocol/messages/alter_configs_request.h"
 #include "protocol/messages/alter_partition_request.h"
+#include "protocol/messages/alter_user_scram_credentials_request.h"
 #include "protocol/messages/assign_replicas_to_dirs_request.h"
 #include "protocol/messages/broker_heartbeat_request.h"
 #include "protocol/messages/broker_registration_request.h"
@@ -71,6 +72,8 @@ class Controller final : public raft::Listener {
               Reply<protocol::AlterConfigsRequest> reply);
   void handle(protocol::IncrementalAlterConfigsRequest request, int16_t version,
               Reply<protocol::IncrementalAlterConfigsRequest> reply);
+  void handle(protocol::AlterUserScramCredentialsRequest request, int16_t version,
+              Reply<protocol::AlterUserScramCredentialsRequest> reply);
   void handle(protocol::ElectLeadersRequest request, int16_t version,
               Reply<protocol::ElectLeadersRequest> reply);
   void handle(protocol::ListPartitionReassignmentsRequest request, int16_t version,

@@ -18,6 +18,7 @@
 #include "base/uuid.h"
 #include "config/properties.h"
 #include "metadata/shared_map.h"
+#include "metadata/users.h"
 
 namespace skidway::metadata {
 
@@ -174,6 +175,7 @@ struct Image {
   size_t partition_count = 0;  // Of all topics.
   SharedMap<ConfigResource, config::Properties> configs;
   SharedMap<Uuid, std::string> acl_resources;  // By the id of the ACL.
+  Users users;
   // Of kinds that this build does not act on, such as quotas: as they came, and in their order, for
   // snapshots.
   SharedMap<size_t, Bytes> foreign_records;
@@ -202,6 +204,7 @@ struct Delta {
   bool controllers = false;
   bool features = false;
   bool acls = false;
+  bool users = false;
 
   // Then only the offset has moved, or something that no field above names.
   bool empty() const { return *this == Delta{}; }

@@ -44,6 +44,16 @@ protocol::ConfigRecord founding_min_insync_replicas(const config::Settings& sett
           std::to_string(settings.founding_min_insync_replicas)};
 }
 
+protocol::UserScramCredentialRecord record_of(const std::string& user, ScramMechanism mechanism,
+                                              const ScramCredential& credential) {
+  return {user,
+          std::to_underlying(mechanism),
+          Bytes::copy_of(credential.salt),
+          Bytes::copy_of(credential.stored_key),
+          Bytes::copy_of(credential.server_key),
+          credential.iterations};
+}
+
 Bytes encode_record(const Record& record, int16_t metadata_version) {
   protocol::Writer out;
   out.unsigned_varint(frame_version);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "config/settings.h"
+#include "metadata/users.h"
 #include "protocol/messages/abort_transaction_record.h"
 #include "protocol/messages/access_control_entry_record.h"
 #include "protocol/messages/begin_transaction_record.h"
@@ -22,10 +23,12 @@
 #include "protocol/messages/register_controller_record.h"
 #include "protocol/messages/remove_access_control_entry_record.h"
 #include "protocol/messages/remove_topic_record.h"
+#include "protocol/messages/remove_user_scram_credential_record.h"
 #include "protocol/messages/topic_record.h"
 #include "protocol/messages/unfence_broker_record.h"
 #include "protocol/messages/unregister_broker_record.h"
 #include "protocol/messages/unregister_controller_record.h"
+#include "protocol/messages/user_scram_credential_record.h"
 
 namespace skidway::metadata {
 
@@ -38,7 +41,8 @@ using Record =
                  protocol::UnregisterControllerRecord, protocol::TopicRecord, protocol::RemoveTopicRecord,
                  protocol::PartitionRecord, protocol::PartitionChangeRecord, protocol::ClearElrRecord,
                  protocol::ProducerIdsRecord, protocol::AccessControlEntryRecord,
-                 protocol::RemoveAccessControlEntryRecord>;
+                 protocol::RemoveAccessControlEntryRecord, protocol::UserScramCredentialRecord,
+                 protocol::RemoveUserScramCredentialRecord>;
 using Records = std::vector<Record>;
 
 // Values of BrokerRegistrationChangeRecord's `fenced` and `in_controlled_shutdown`; 0 changes nothing.
@@ -50,6 +54,9 @@ constexpr int8_t leader_recovering = 1;
 
 // What a new cluster records cluster-wide.
 protocol::ConfigRecord founding_min_insync_replicas(const config::Settings& settings);
+
+protocol::UserScramCredentialRecord record_of(const std::string& user, ScramMechanism mechanism,
+                                              const ScramCredential& credential);
 
 // In the version that every node of a cluster at `metadata_version` can read.
 Bytes encode_record(const Record& record, int16_t metadata_version);

@@ -216,6 +216,22 @@ struct Replay {
     delta.acls = true;
     return {};
   }
+
+  Result<> operator()(const UserScramCredentialRecord& record) const {
+    image.users[record.name][ScramMechanism{record.mechanism}] = {
+        std::string(record.salt.text()), std::string(record.stored_key.text()),
+        std::string(record.server_key.text()), record.iterations};
+    delta.users = true;
+    return {};
+  }
+
+  Result<> operator()(const RemoveUserScramCredentialRecord& record) const {
+    auto& credentials = image.users[record.name];
+    credentials.erase(ScramMechanism{record.mechanism});
+    if (credentials.empty()) image.users.erase(record.name);
+    delta.users = true;
+    return {};
+  }
 };
 
 }  // namespace

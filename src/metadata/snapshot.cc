@@ -73,6 +73,9 @@ std::vector<Bytes> snapshot_records(const Image& image) {
     for (const auto& [key, value] : properties)
       add(protocol::ConfigRecord{resource.type, resource.name, key, value});
   }
+  for (const auto& [user, credentials] : image.users) {
+    for (const auto& [mechanism, credential] : credentials) add(record_of(user, mechanism, credential));
+  }
   if (image.next_producer_id > ProducerId(0))
     add(protocol::ProducerIdsRecord{NodeId(), BrokerEpoch(), image.next_producer_id});
   for (const auto& [number, value] : image.foreign_records) values.push_back(value);
