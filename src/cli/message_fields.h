@@ -26,7 +26,7 @@ consteval size_t count() {
 template <class Message>
 constexpr auto references(const Message& message) {
   constexpr size_t size = count<Message>();
-  static_assert(size <= 14, "a larger message needs another line below");
+  static_assert(size <= 16, "a larger message needs another line below");
 #define SKIDWAY_FIELDS(how_many, ...)    \
   if constexpr (size == (how_many)) {    \
     const auto& [__VA_ARGS__] = message; \
@@ -47,6 +47,8 @@ constexpr auto references(const Message& message) {
   SKIDWAY_FIELDS(12, a, b, c, d, e, f, g, h, i, j, k, l)
   SKIDWAY_FIELDS(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
   SKIDWAY_FIELDS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  SKIDWAY_FIELDS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  SKIDWAY_FIELDS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
 #undef SKIDWAY_FIELDS
 }
 
