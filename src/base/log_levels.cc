@@ -12,8 +12,8 @@ constexpr std::array<std::string_view, 6> level_names{"TRACE", "DEBUG", "INFO", 
 
 // The root, and every component that is given to `Loop::logger`.
 constexpr std::string_view logger_names[] = {
-    "root", "config",  "controller", "coordinator", "formation",   "group",       "lifecycle",
-    "log",  "network", "node",       "quorum",      "replication", "transaction",
+    "root", "audit",   "config", "controller", "coordinator", "formation", "group",       "lifecycle",
+    "log",  "network", "node",   "quorum",     "replication", "security",  "transaction",
 };
 static_assert(std::size(logger_names) <= LogLevels::capacity);
 

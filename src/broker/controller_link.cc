@@ -30,10 +30,10 @@ Bytes address_bytes(const std::string& host) {
   return Bytes::copy_of(std::span(bytes).first(ipv6 ? 16 : 4));
 }
 
-Bytes anonymous_principal() {
+Bytes encoded(const rpc::Principal& principal) {
   protocol::Writer out;
   out.int16(0);
-  protocol::DefaultPrincipalData{"User", "ANONYMOUS"}.encode(out, 0);
+  protocol::DefaultPrincipalData{principal.type, principal.name}.encode(out, 0);
   return out.take_bytes();
 }
 
@@ -64,7 +64,7 @@ void ControllerLink::forward(runtime::Loop& caller, rpc::Request request) {
 }
 
 void ControllerLink::send_envelope(const rpc::Request& request, runtime::Callback<rpc::Reply> done) {
-  protocol::EnvelopeRequest envelope{request.frame, anonymous_principal(),
+  protocol::EnvelopeRequest envelope{request.frame, encoded(request.peer->principal),
                                      address_bytes(request.peer->remote.host)};
   const int16_t header_version = protocol::response_header_version(request.api_key(), request.version());
   admin_->send(

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "config/group_settings.h"
+#include "config/security.h"
 #include "config/table.h"
 
 namespace skidway::config {
@@ -57,7 +58,10 @@ Result<> validate_for_broker(const std::string& key, const std::string& text) {
         Failure::invalid,
         "{:.200} cannot be changed while a node runs: put it in the node's file, and restart the node", key);
   }
-  if (setting->effect == Effect::applied && key != setting->key) {
+  if (is_store_key(key) && key == setting->key) {
+    return fail(Failure::invalid, "{0} is changed for one listener: set listener.name.<listener>.{0}", key);
+  }
+  if (setting->effect == Effect::applied && key != setting->key && !is_store_key(key)) {
     return fail(Failure::invalid, "{:.200}: {} is not set for one listener", key, setting->key);
   }
   const Value value = SKIDWAY_TRY(setting->parse_strictly(key, text));

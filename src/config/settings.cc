@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "config/security.h"
 #include "config/table.h"
 
 namespace skidway::config {
@@ -155,29 +156,9 @@ class Reading {
   }
 
   // `key` is the setting that uses the listener.
-  Result<> check_plaintext(const std::string& key, const std::string& name) const {
-    const std::string map = "listener.security.protocol.map";
-    std::string protocol;
-    for (const std::string& entry : split_list(absl::AsciiStrToUpper(value(map)))) {
-      const size_t colon = entry.find(':');
-      if (colon == std::string::npos) return reject(map, "'{}' is not an entry: write NAME:PROTOCOL", entry);
-      if (absl::StripAsciiWhitespace(entry.substr(0, colon)) != name) continue;
-      protocol = std::string(absl::StripAsciiWhitespace(entry.substr(colon + 1)));
-    }
-    const bool implied = !given(map) || !given("controller.listener.names");
-    if (protocol.empty() && implied && settings_.is_controller_listener(name)) return {};
-    if (protocol.empty()) {
-      return reject(key, "listener {0} has no protocol: add {0}:PLAINTEXT to {1}", name, map);
-    }
-    if (protocol == "PLAINTEXT") return {};
-    if (protocol != "SSL" && protocol != "SASL_SSL" && protocol != "SASL_PLAINTEXT") {
-      return reject(map, "{} is not a protocol: use PLAINTEXT", protocol);
-    }
-    return fail(
-        Failure::unsupported,
-        "{}={}: listener {} asks for {} (see {}), and skidway has no encryption or authentication: use "
-        "PLAINTEXT on a network that you trust",
-        key, value(key), name, protocol, map);
+  Result<SecurityProtocol> protocol_for(const std::string& key, const std::string& name) const {
+    const Result<SecurityProtocol> protocol = protocol_of(settings_, name);
+    return protocol ? protocol : reject(key, "{}", protocol.error().message);
   }
 
   Result<std::vector<Listener>> parse_listeners(const std::string& key) const {
@@ -193,8 +174,8 @@ class Reading {
       if (find_listener(listeners, name) != nullptr) {
         return reject(key, "{} is there twice: give each listener its own name", name);
       }
-      SKIDWAY_TRY(check_plaintext(key, name));
-      listeners.push_back({name, SecurityProtocol::plaintext, *endpoint});
+      const SecurityProtocol protocol = SKIDWAY_TRY(protocol_for(key, name));
+      listeners.push_back({name, protocol, *endpoint});
     }
     return listeners;
   }
@@ -218,14 +199,15 @@ class Reading {
     }
     const std::string& name = settings_.controller_listener_names.front();
     if (settings_.alone && settings_.listener(name) == nullptr) {
-      listeners.push_back({name, SecurityProtocol::plaintext, {"127.0.0.1", 0}});
+      const SecurityProtocol protocol = SKIDWAY_TRY(protocol_for("controller.listener.names", name));
+      listeners.push_back({name, protocol, {"127.0.0.1", 0}});
     }
     return {};
   }
 
   Result<> check_controller_listeners() const {
     for (const std::string& name : settings_.controller_listener_names) {
-      SKIDWAY_TRY(check_plaintext("controller.listener.names", name));
+      SKIDWAY_TRY(protocol_for("controller.listener.names", name));
       if ((settings_.listener(name) != nullptr) == settings_.is_controller) continue;
       if (settings_.is_controller)
         return reject("listeners", "a controller needs {}://host:port: add it", name);
@@ -278,7 +260,10 @@ class Reading {
   Result<> read_inter_broker_listener() {
     if (!settings_.is_broker) return {};
     const std::string key = "inter.broker.listener.name";
-    std::string name = given(key) ? absl::AsciiStrToUpper(value(key)) : "PLAINTEXT";
+    const std::string by_protocol = "security.inter.broker.protocol";
+    if (given(key) && value(by_protocol) != "PLAINTEXT")
+      return reject(by_protocol, "{} is set as well: remove one", key);
+    std::string name = absl::AsciiStrToUpper(value(given(key) ? key : by_protocol));
     // A node that is alone has no follower, so any listener will do.
     if (settings_.alone && !given(key) && settings_.advertised_listener(name) == nullptr) {
       for (const Listener& listener : settings_.advertised_listeners) {
@@ -373,7 +358,8 @@ void Settings::report_unused_keys(const Logger& log) const {
                   has_key ? of_topic->key : nearest_key(key, &Setting::key));
     } else if (setting->effect == Effect::pending) {
       pending.push_back(key);
-    } else if (setting->effect != Effect::applied || key != setting->key) {
+    } else if (setting->effect != Effect::applied ||
+               (key != setting->key && !is_security_key(setting->key))) {
       meaningless.push_back(key);
     }
   }

@@ -1,5 +1,7 @@
 #include "config/table.h"
 
+#include <absl/strings/match.h>
+
 #include <algorithm>
 #include <type_traits>
 
@@ -89,6 +91,10 @@ using enum Type;
 bool is_not_zero(const Value& value) { return value.number != 0; }
 bool is_positive(const Value& value) { return value.real > 0; }
 
+bool is_https_or_empty(const Value& value) {
+  return value.text.empty() || absl::EqualsIgnoreCase(value.text, "https");
+}
+
 bool names_replicas(const Value& value) {
   const auto is_number = [](std::string_view text) {
     return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -124,12 +130,12 @@ constexpr std::string_view tiering = "They tune tiered storage, which cannot be 
 constexpr std::string_view checkpoints = "Checkpoints are written on a schedule of skidway's own.";
 constexpr std::string_view metrics = "They tune metrics of the JVM broker.";
 constexpr std::string_view tokens = "They tune authentication, which cannot be turned on.";
+constexpr std::string_view java_tls = "They choose among the implementations of TLS in Java.";
 constexpr std::string_view internals = "They tune buffers, queues and timers of Kafka's own.";
 
 // What a refused setting asks for.
 constexpr std::string_view authorizer = "authorization";
 constexpr std::string_view plug_ins = "Java plug-ins";
-constexpr std::string_view tls = "TLS";
 constexpr std::string_view authentication = "authentication or encryption";
 constexpr std::string_view tiered_storage = "tiered storage";
 
@@ -153,7 +159,7 @@ constexpr Setting rows[] = {
       .says("Where to listen, as NAME://host:port. Without a quorum: PLAINTEXT://localhost:9092."),
   applied("advertised.listeners", list, unset).says("The addresses that clients and nodes are told to use."),
   applied("listener.security.protocol.map", string, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
-      .says("The protocol of each listener name. Only PLAINTEXT may be in use."),
+      .says("The protocol of each listener name."),
   applied("controller.listener.names", list, unset)
       .says("The listeners of controllers; nodes dial the first."),
   applied("inter.broker.listener.name", string, unset).says("The listener that followers fetch from."),
@@ -163,6 +169,35 @@ constexpr Setting rows[] = {
       .says("A connection that is idle for this long is closed."),
   applied("request.timeout.ms", int32, "30000").range(1).into<&Settings::request_timeout>()
       .says("How long a broker waits for the controller's answer."),
+
+  // TLS
+  applied("security.inter.broker.protocol", string, "PLAINTEXT").one_of("PLAINTEXT,SSL,SASL_PLAINTEXT,SASL_SSL")
+      .says("Stands in for inter.broker.listener.name."),
+  applied("socket.connection.setup.timeout.max.ms", int64, "30000").range(1)
+      .says("A connection that has not finished TLS and SASL by then is closed."),
+  applied("ssl.keystore.location", string, unset).changeable().says("The file with the key and its certificates."),
+  applied("ssl.keystore.type", string, "JKS").one_of("JKS,PKCS12,PEM").changeable()
+      .says("Any of them is read, whichever is named."),
+  applied("ssl.keystore.password", password, unset).changeable().says("Of that file."),
+  applied("ssl.key.password", password, unset).changeable().says("Of the key, if it has its own."),
+  applied("ssl.keystore.key", password, unset).changeable().says("The key as PEM text, instead of a file."),
+  applied("ssl.keystore.certificate.chain", password, unset).changeable().says("Its certificates as PEM text."),
+  applied("ssl.truststore.location", string, unset).changeable()
+      .says("The file with the certificates to trust. Without a trust store: the system's."),
+  applied("ssl.truststore.type", string, "JKS").one_of("JKS,PKCS12,PEM").changeable()
+      .says("Any of them is read, whichever is named."),
+  applied("ssl.truststore.password", password, unset).changeable().says("Of that file."),
+  applied("ssl.truststore.certificates", password, unset).changeable()
+      .says("The certificates to trust as PEM text, instead of a file."),
+  applied("ssl.client.auth", string, "none").one_of("required,requested,none")
+      .says("Whether clients show a certificate. SASL_SSL heeds it only with the listener's prefix."),
+  applied("ssl.endpoint.identification.algorithm", string, "https").only(is_https_or_empty, "https, or nothing")
+      .says("Empty lets a node dial one whose certificate is for another host."),
+  applied("ssl.principal.mapping.rules", string, "DEFAULT").says("From a certificate's subject to a user's name."),
+  applied("ssl.enabled.protocols", list, "TLSv1.2,TLSv1.3").says("Older ones are never spoken."),
+  applied("ssl.cipher.suites", list, "").says("By Java's names, the preferred first. Empty: OpenSSL's."),
+  applied("ssl.allow.dn.changes", boolean, "false").says("A key store that is set live may be of another subject."),
+  applied("ssl.allow.san.changes", boolean, "false").says("It may lack host names that the old one has."),
 
   // The quorum
   applied("controller.quorum.voters", list, "").says("A fixed set of controllers, as id@host:port."),
@@ -637,6 +672,12 @@ constexpr Setting rows[] = {
   meaningless("metrics.sample.window.ms", int64, "30000").range(1).says(metrics),
   meaningless("telemetry.max.bytes", int32, "1048576").range(1).says(metrics),
 
+  meaningless("ssl.keymanager.algorithm", string, "SunX509").says(java_tls),
+  meaningless("ssl.protocol", string, "TLSv1.3").says(java_tls),
+  meaningless("ssl.provider", string, unset).says(java_tls),
+  meaningless("ssl.secure.random.implementation", string, unset).says(java_tls),
+  meaningless("ssl.trustmanager.algorithm", string, "PKIX").says(java_tls),
+
   meaningless("connection.failed.authentication.delay.ms", int32, "100").range(0).says(tokens),
   meaningless("delegation.token.expiry.check.interval.ms", int64, "3600000").range(1).says(tokens),
   meaningless("delegation.token.expiry.time.ms", int64, "86400000").range(1).says(tokens),
@@ -664,7 +705,6 @@ constexpr Setting rows[] = {
   meaningless("queued.max.requests", int32, "500").range(1).says(internals),
   meaningless("replica.socket.receive.buffer.bytes", int32, "65536").says(internals),
   meaningless("server.max.startup.time.ms", int64, "9223372036854775807").range(0).unlisted().says(internals),
-  meaningless("socket.connection.setup.timeout.max.ms", int64, "30000").says(internals),
   meaningless("socket.connection.setup.timeout.ms", int64, "10000").says(internals),
   meaningless("socket.listen.backlog.size", int32, "50").range(1).says(internals),
   meaningless("socket.receive.buffer.bytes", int32, "102400").says(internals),
@@ -683,30 +723,7 @@ constexpr Setting rows[] = {
   refused("principal.builder.class", class_name, "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")
       .says(plug_ins),
   refused("security.providers", string, unset).says(plug_ins),
-
-  refused("ssl.allow.dn.changes", boolean, "false").says(tls),
-  refused("ssl.allow.san.changes", boolean, "false").says(tls),
-  refused("ssl.cipher.suites", list, "").says(tls),
-  refused("ssl.client.auth", string, "none").one_of("required,requested,none").says(tls),
-  refused("ssl.enabled.protocols", list, "TLSv1.2,TLSv1.3").says(tls),
-  refused("ssl.endpoint.identification.algorithm", string, "https").says(tls),
-  refused("ssl.engine.factory.class", class_name, unset).says(tls),
-  refused("ssl.key.password", password, unset).says(tls),
-  refused("ssl.keymanager.algorithm", string, "SunX509").says(tls),
-  refused("ssl.keystore.certificate.chain", password, unset).says(tls),
-  refused("ssl.keystore.key", password, unset).says(tls),
-  refused("ssl.keystore.location", string, unset).says(tls),
-  refused("ssl.keystore.password", password, unset).says(tls),
-  refused("ssl.keystore.type", string, "JKS").says(tls),
-  refused("ssl.principal.mapping.rules", string, "DEFAULT").says(tls),
-  refused("ssl.protocol", string, "TLSv1.3").says(tls),
-  refused("ssl.provider", string, unset).says(tls),
-  refused("ssl.secure.random.implementation", string, unset).says(tls),
-  refused("ssl.trustmanager.algorithm", string, "PKIX").says(tls),
-  refused("ssl.truststore.certificates", password, unset).says(tls),
-  refused("ssl.truststore.location", string, unset).says(tls),
-  refused("ssl.truststore.password", password, unset).says(tls),
-  refused("ssl.truststore.type", string, "JKS").says(tls),
+  refused("ssl.engine.factory.class", class_name, unset).says(plug_ins),
 
   refused("connections.max.reauth.ms", int64, "0").says(authentication),
   refused("delegation.token.secret.key", password, unset).says(authentication),
@@ -763,8 +780,6 @@ constexpr Setting rows[] = {
   refused("sasl.oauthbearer.token.endpoint.url", string, unset).says(authentication),
   refused("sasl.server.callback.handler.class", class_name, unset).says(authentication),
   refused("sasl.server.max.receive.size", int32, "524288").says(authentication),
-  refused("security.inter.broker.protocol", string, "PLAINTEXT").one_of("PLAINTEXT,SSL,SASL_PLAINTEXT,SASL_SSL")
-      .says(authentication),
 
   refused("remote.log.storage.system.enable", boolean, "false").says(tiered_storage),
   refused("", boolean, "false").topic("remote.storage.enable").says(tiered_storage),

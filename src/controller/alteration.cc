@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include "config/security.h"
+
 namespace skidway::controller {
 namespace {
 
@@ -108,6 +110,10 @@ Verdict<config::Edits> edits_of(const metadata::Image& image, const Alteration& 
 }
 
 Verdict<> validate(const metadata::Image& image, const ConfigResource& resource, const config::Edits& edits) {
+  for (const auto& [key, text] : edits) {
+    if (text && resource == ConfigResource{ConfigResource::broker} && config::is_store_key(key))
+      return refuse(ErrorCode::invalid_request, "{:.200} is set for one broker, not as a default.", key);
+  }
   const Result<> valid = config::validate_edits(scope_of(resource), image.configs_of(resource), edits);
   if (valid) return {};
   // Clients know Kafka's codes, which differ for brokers.

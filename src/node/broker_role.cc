@@ -133,8 +133,9 @@ void BrokerRole::publish(const std::shared_ptr<const metadata::Image>& image, co
   directories_.on_image(image);
 }
 
-void BrokerRole::admit(const std::string& listener, std::unique_ptr<runtime::Socket> socket) {
-  shares_[next_share_++ % shares_.size()].sessions->adopt(listener, std::move(socket));
+void BrokerRole::admit(const std::string& listener, std::unique_ptr<runtime::Socket> socket,
+                       std::shared_ptr<const rpc::Gate> gate) {
+  shares_[next_share_++ % shares_.size()].sessions->adopt(listener, std::move(socket), std::move(gate));
 }
 
 void BrokerRole::set_in_contact(bool in_contact) {

@@ -34,7 +34,8 @@ class BrokerRole {
              DirectoryKeeper::Events events);
   void publish(const std::shared_ptr<const metadata::Image>& image, const metadata::Delta& delta);
   void set_in_contact(bool in_contact);
-  void admit(const std::string& listener, std::unique_ptr<runtime::Socket> socket);
+  void admit(const std::string& listener, std::unique_ptr<runtime::Socket> socket,
+             std::shared_ptr<const rpc::Gate> gate);
 
   // Closes the connections and the logs, and marks the directories as stopped cleanly.
   runtime::Task<Result<>> close();

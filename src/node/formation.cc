@@ -194,7 +194,7 @@ Genesis genesis_in(const FoundClusterResponse& cluster, const config::Settings& 
 }
 
 runtime::Task<Result<Genesis>> genesis_with_others(runtime::Loop* loop, config::Settings settings,
-                                                   Storage* storage) {
+                                                   Storage* storage, CurrentGate gate) {
   FoundClusterResponse own;
   std::unique_ptr<rpc::Server> server;
   // A node with data of a cluster must not look empty, or the others might form a new one with it.
@@ -203,9 +203,9 @@ runtime::Task<Result<Genesis>> genesis_with_others(runtime::Loop* loop, config::
     if (!reserved) co_return std::unexpected(reserved.error());
     own = {settings.node_id, *reserved};
     const config::Listener& listener = *settings.listener(settings.controller_listener_names.front());
-    auto listening = rpc::Server::listen(*loop, listener.endpoint, [own](rpc::Request request) {
-      serve_while_empty(own, std::move(request));
-    });
+    auto listening = rpc::Server::listen(
+        *loop, listener.endpoint, [own](rpc::Request request) { serve_while_empty(own, std::move(request)); },
+        std::move(gate));
     if (!listening) {
       co_return fail(listening.error().kind,
                      "listeners: cannot listen on {}://{}: {}. Free the port, or choose another",
@@ -230,14 +230,15 @@ Result<> format_with(runtime::Loop& loop, const config::Settings& settings, Stor
 
 }  // namespace
 
-runtime::Task<Result<Storage>> form_or_join(runtime::Loop& loop, config::Settings settings) {
+runtime::Task<Result<Storage>> form_or_join(runtime::Loop& loop, config::Settings settings,
+                                            CurrentGate gate) {
   Result<Storage> storage = Storage::open(loop.disk(), settings);
   if (!storage) co_return std::move(storage);
   // A formatted node may still have an empty directory, such as a new disk.
   Result<Genesis> genesis = Genesis{storage->cluster_id()};
   if (!storage->formatted() && settings.alone) genesis = genesis_alone(loop, settings, *storage);
   if (!storage->formatted() && !settings.alone) {
-    runtime::Task<Result<Genesis>> search = genesis_with_others(&loop, settings, &*storage);
+    runtime::Task<Result<Genesis>> search = genesis_with_others(&loop, settings, &*storage, std::move(gate));
     genesis = co_await search;
   }
   if (!genesis) co_return std::unexpected(genesis.error());

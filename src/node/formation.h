@@ -11,14 +11,19 @@
 #include "config/settings.h"
 #include "node/storage.h"
 #include "protocol/messages/found_cluster_request.h"
+#include "rpc/server.h"
 #include "runtime/task.h"
 
 namespace skidway::node {
 
+// Of the controller listener.
+using CurrentGate = std::function<std::shared_ptr<const rpc::Gate>()>;
+
 // Yields locked and formatted storage, waiting for other nodes as long as it takes and saying for whom. An
 // empty controller that is not alone listens on its controller listener meanwhile, so bind that afterwards.
 // Give it settings whose host name is set.
-runtime::Task<Result<Storage>> form_or_join(runtime::Loop& loop, config::Settings settings);
+runtime::Task<Result<Storage>> form_or_join(runtime::Loop& loop, config::Settings settings,
+                                            CurrentGate gate = nullptr);
 
 // A running controller's answer to FoundCluster, which its listener must serve and advertise. It never
 // changes.

@@ -9,6 +9,7 @@
 #include "node/doorway.h"
 #include "node/formation.h"
 #include "node/rooms.h"
+#include "node/security_keeper.h"
 
 namespace skidway::node {
 
@@ -46,11 +47,14 @@ class Node::Parts {
     log_.info("skidway {} starts as node {}", skidway_version, settings_.node_id);
     settings_.report_unused_keys(loop_.logger("config"));
     settings_.set_host_name(loop_.network().host_name());
+    if (Result<> loaded = security_.load(); !loaded) co_return loaded;
     if (Result<> bound = for_clients_.bind(settings_, false); !bound) co_return bound;
     // Formatting records the address of a lone controller. Founders listen for themselves while they form.
     if (Result<> bound = settings_.alone ? for_nodes_.bind(settings_, true) : Result<>(); !bound)
       co_return bound;
-    Result<Storage> storage = co_await form_or_join(loop_, settings_);
+    Task<Result<Storage>> forming = form_or_join(
+        loop_, settings_, [this] { return security_.gate(settings_.controller_listener_names.front()); });
+    Result<Storage> storage = co_await forming;
     if (!storage) co_return std::unexpected(std::move(storage.error()));
     storage_.emplace(std::move(*storage));
     rooms_.emplace(loop_, settings_);
@@ -88,7 +92,7 @@ class Node::Parts {
     control_sessions_.emplace(
         loop_, limits, [this](rpc::Request request) { broker::dispatch(*plane_, std::move(request)); });
     for_nodes_.open([this](const std::string& listener, std::unique_ptr<runtime::Socket> socket) {
-      control_sessions_->adopt(listener, std::move(socket));
+      control_sessions_->adopt(listener, std::move(socket), security_.gate(listener));
     });
     return {};
   }
@@ -115,7 +119,7 @@ class Node::Parts {
   void open_to_clients() {
     if (stopping_) return;
     for_clients_.open([this](const std::string& listener, std::unique_ptr<runtime::Socket> socket) {
-      broker_->admit(listener, std::move(socket));
+      broker_->admit(listener, std::move(socket), security_.gate(listener));
     });
     std::string addresses;
     for (const config::Listener& listener : settings_.advertised_listeners) {
@@ -132,6 +136,7 @@ class Node::Parts {
           Failure::unsupported,
           "this cluster has ACLs, which skidway cannot enforce: delete them, or run Kafka on this node"));
     }
+    security_.on_image(*image, delta);
     rooms_->on_image(*image, delta);
     if (broker_) broker_->publish(image, delta);
   }
@@ -169,6 +174,7 @@ class Node::Parts {
   bool stopping_ = false;
 
   // Each uses only those above it.
+  SecurityKeeper security_{resources_, settings_};
   std::optional<Storage> storage_;
   std::optional<Rooms> rooms_;
   metadata::Loader loader_{give_up()};

@@ -42,6 +42,11 @@ Result<Storage> Storage::open(runtime::Disk& disk, const config::Settings& setti
     if (mistake || !storage.formatted()) return std::unexpected(std::move(added.error()));
     storage.directories_.push_back({.path = path, .failure = std::move(added.error())});
   }
+  // Passwords are kept there, and Kafka leaves them for all to read.
+  for (const std::string& path :
+       {raft::Files(disk, settings.metadata_log_dir).folder(), settings.metadata_log_dir + bootstrap_name}) {
+    if (disk.exists(path)) SKIDWAY_TRY(disk.make_private(path));
+  }
   if (storage.formatted()) {
     storage.founders_ = SKIDWAY_TRY(read_text_if_there(disk, settings.metadata_log_dir + founders_name));
   }

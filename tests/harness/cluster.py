@@ -61,6 +61,8 @@ class Cluster:
         self._static_voters = static_voters
         self._folder, self._jvm_flags, self._place = folder, jvm_flags, place
         self._settings = dict(settings or {})
+        # Replaced where the listener asks for TLS or SASL.
+        self.connect: Callable[[Node], Connection] = lambda node: Connection(node.port, host=node.host)
         self.nodes: list[Node] = []
         self.brokers: list[Node] = []
         self.controllers: list[Node] = []
@@ -222,7 +224,7 @@ class Cluster:
     def ask(self, request: Any, node: Node | None = None) -> Any:
         """Sends one request to the node, or to any running broker."""
         node = node or self.running_brokers[0]
-        with Connection(node.port, host=node.host) as connection:
+        with self.connect(node) as connection:
             return connection.call(request)
 
     def partitions(self, topic: str, node: Node | None = None) -> list[Any]:
@@ -284,8 +286,7 @@ class Cluster:
         return self.node(self.partitions(topic)[partition].leader_id)
 
     def connect_to_leader(self, topic: str, partition: int = 0) -> Connection:
-        leader = self.leader(topic, partition)
-        return Connection(leader.port, host=leader.host)
+        return self.connect(self.leader(topic, partition))
 
     def active_controller(self) -> Node:
         def leader() -> Node | None:

@@ -495,7 +495,7 @@ def test_brokers_of_both_kinds_forward_and_follow(start_cluster, controller):
         ]
         assert codes(node.port, configs.alter(*parts, validate_only=True)) == [Code.INVALID_CONFIG, Code.NONE]
 
-    secret = changes({"listener.name.plaintext.ssl.key.password": "hunter2"})
+    secret = changes({"listener.name.plaintext.plain.sasl.jaas.config": "hunter2"})
     assert codes(kafkas.port, configs.alter((of_broker(kafkas), secret))) == [Code.NONE]
     assert codes(ours.port, configs.alter((of_broker(ours), secret))) == [Code.INVALID_REQUEST]
     assert not any("hunter2" in node.log() for node in cluster.nodes if node.kind is Kind.SKIDWAY)
@@ -521,7 +521,7 @@ def test_what_skidway_cannot_follow_is_refused_and_secrets_stay_hidden(cluster):
     entries = described(node.port, of_broker(node))
     for key, value, reason in [
         ("listeners", f"PLAINTEXT://{node.address}", "restart the node"),
-        ("ssl.client.auth", "required", "TLS"),
+        ("ssl.client.auth", "required", "restart the node"),
         ("sasl.jaas.config", "hunter2", "authentication"),
     ]:
         assert entries[key].read_only

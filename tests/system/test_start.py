@@ -38,7 +38,7 @@ def refusal(command):
         ("listeners", "localhost"),
         ("log.ack.durability", "hope"),
         ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
-        ("listener.security.protocol.map", "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT"),
+        ("listener.security.protocol.map", "PLAINTEXT:TLS,CONTROLLER:PLAINTEXT"),
     ],
 )
 def test_a_bad_setting_stops_the_start_and_is_named(lone, key, value):
@@ -49,12 +49,12 @@ def test_a_bad_setting_stops_the_start_and_is_named(lone, key, value):
 
 
 @pytest.mark.parametrize("protocol", ["SSL", "SASL_PLAINTEXT", "SASL_SSL"])
-def test_a_listener_that_asks_for_security_stops_the_start(lone, protocol):
+def test_a_protected_listener_does_not_leave_the_controllers_open_unasked(lone, protocol):
     (node,) = lone.nodes
     node.properties["listeners"] = f"{protocol}://{node.address},CONTROLLER://{node.controller_address}"
     node.properties["inter.broker.listener.name"] = protocol
     message = refusal(node.command())
-    assert "listeners" in message and protocol in message
+    assert "listener CONTROLLER has no protocol" in message
 
 
 def test_an_override_beats_the_file(lone):

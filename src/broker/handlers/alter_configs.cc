@@ -9,9 +9,11 @@
 #include "broker/controller_link.h"
 #include "broker/handlers.h"
 #include "config/group_settings.h"
+#include "config/security.h"
 #include "controller/alteration.h"
 #include "controller/controller.h"
 #include "raft/leader_channel.h"
+#include "security/tls_context.h"
 
 namespace skidway::broker {
 namespace {
@@ -87,6 +89,13 @@ Verdict<> check_on_broker(const Broker& broker, const Alteration& alteration) {
                               SKIDWAY_TRY(controller::edits_of(broker.image(), alteration)));
 }
 
+bool touches_own_stores(const Broker& broker, const Alteration& alteration) {
+  return alteration.resource ==
+             ConfigResource{ConfigResource::broker, broker.settings().node_id.to_string()} &&
+         std::ranges::any_of(alteration.changes,
+                             [](const auto& change) { return config::is_store_key(change.name); });
+}
+
 // A request, split into what this node has answered and what is left for the controller.
 template <class Request>
 struct Split {
@@ -125,11 +134,16 @@ struct Split {
   std::map<ConfigResource, size_t> places;  // Of the answers to `rest`.
 };
 
+// `stores` is what has come of trying the key stores and trust stores that the request names.
 template <class Request>
-void alter(Broker& broker, Exchange<Request> exchange) {
+void alter(Broker& broker, Exchange<Request> exchange, const Result<>& stores) {
   const auto split = std::make_shared<Split<Request>>(
       exchange.request, broker.loop().log_sink(), broker.settings().node_id,
-      [&](const Alteration& alteration) { return check_on_broker(broker, alteration); });
+      [&](const Alteration& alteration) -> Verdict<> {
+        SKIDWAY_TRY(check_on_broker(broker, alteration));
+        if (stores || !touches_own_stores(broker, alteration)) return {};
+        return refuse(ErrorCode::invalid_request, "{}", stores.error().message);
+      });
   if (split->rest.resources.empty()) return exchange.reply(split->response);
 
   const int16_t version = exchange.version();
@@ -147,6 +161,30 @@ void alter(Broker& broker, Exchange<Request> exchange) {
     send(split->response);
   };
   broker.controller().forward(broker.loop(), std::move(rest));
+}
+
+template <class Request>
+void alter(Broker& broker, Exchange<Request> exchange) {
+  for (const Verdict<Alteration>& alteration : controller::alterations_of(exchange.request)) {
+    if (!alteration || !touches_own_stores(broker, *alteration) || !check_on_broker(broker, *alteration))
+      continue;
+    config::Properties now = broker.image().configs_of(alteration->resource);
+    config::Properties then = now;
+    const config::Edits edits = controller::edits_of(broker.image(), *alteration).value();
+    for (const auto& [key, text] : edits) {
+      then.erase(key);
+      if (text) then[key] = *text;
+    }
+    return broker.loop().compute(
+        [&disk = broker.loop().disk(), settings = broker.settings(), now = std::move(now),
+         then = std::move(then), time_ms = broker.loop().wall_time_ms()] {
+          return security::check_new_stores(disk, settings, now, then, time_ms);
+        },
+        [&broker, exchange = std::move(exchange)](const Result<>& stores) mutable {
+          alter(broker, std::move(exchange), stores);
+        });
+  }
+  alter(broker, std::move(exchange), {});
 }
 
 template <class Request>

@@ -15,3 +15,5 @@ require (
 tool skidway/clients/member
 
 tool skidway/clients/teller
+
+tool skidway/clients/visitor

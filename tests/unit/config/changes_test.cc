@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/group_settings.h"
+#include "config/security.h"
 #include "config/table.h"
 
 namespace skidway::config {
@@ -65,7 +66,8 @@ TEST(Changes, SecretsAreInNoMessage) {
 TEST(Changes, WhatIsShownAsAlterableHasAMemberThatFollows) {
   for (const Setting& setting : table()) {
     if (!setting.dynamic || setting.effect != Effect::applied) continue;
-    EXPECT_TRUE(setting.store || setting.store_for_topic || setting.topic_key == "cleanup.policy" ||
+    EXPECT_TRUE(setting.store || setting.store_for_topic || is_store_key(setting.key) ||
+                setting.topic_key == "cleanup.policy" ||
                 setting.key == "group.consumer.assignment.interval.ms")
         << setting.key;
   }

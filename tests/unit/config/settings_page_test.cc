@@ -83,8 +83,7 @@ std::string settings_page() {
       "\n## Accepted, with no effect yet\n\nThey are checked and described, and a warning names them at the "
       "start.\n\n{}"
       "\n## Accepted, with no meaning here\n\nThe log names them once.\n\n{}"
-      "\n## Refused\n\nAnything but the default stops the start, as does a listener that is not "
-      "PLAINTEXT. None can be set on a running node.\n\n{}",
+      "\n## Refused\n\nAnything but the default stops the start. None can be set on a running node.\n\n{}",
       introduction, applied_settings(), families(Effect::pending, "why"),
       families(Effect::meaningless, "why"), families(Effect::refused, "skidway lacks"));
 }

@@ -220,11 +220,11 @@ TEST_F(Decisions, OnlyAKafkaBrokerMayBeGivenWhatSkidwayLacks) {
   std::erase_if(kafka.features,
                 [](const auto& feature) { return feature.name == metadata::skidway_feature; });
   start(kafka);
-  const std::string key = "listener.name.out.ssl.keystore.location";
+  const std::string key = "listener.name.out.ssl.engine.factory.class";
   EXPECT_EQ(alter({metadata::ConfigResource::broker, "1"}, key, "/a"), ErrorCode::invalid_request);
   EXPECT_EQ(alter(all_brokers, key, "/a"), ErrorCode::invalid_request);
   EXPECT_EQ(alter(broker_2, key, "/a"), ErrorCode::none);
-  // Which is how that broker is told to read the file again.
+  // An unchanged value is recorded too, which is how that broker is told to load something again.
   const Offset before = next_offset;
   EXPECT_EQ(alter(broker_2, key, "/a"), ErrorCode::none);
   EXPECT_EQ(next_offset, before + 1);

@@ -1,0 +1,124 @@
+#include "node/security_keeper.h"
+
+#include "security/credentials.h"
+#include "security/gate.h"
+#include "security/tls_context.h"
+
+namespace skidway::node {
+namespace {
+
+using config::SecuritySettings;
+using security::TlsContext;
+using TlsPointer = std::shared_ptr<const TlsContext>;
+
+constexpr Duration look_interval = 1s;
+
+// In the pool.
+struct Renewal {
+  // Null if nothing has changed.
+  Result<TlsPointer> operator()() const {
+    if (!settings_changed && !old->files_have_changed(*disk)) return nullptr;
+    const TlsPointer renewed = SKIDWAY_TRY(TlsContext::load(*disk, settings, serves, wall_time_ms));
+    if (between_nodes && old->check_trusts_itself(wall_time_ms))
+      SKIDWAY_TRY(renewed->check_trusts_itself(wall_time_ms));
+    return renewed;
+  }
+
+  runtime::Disk* disk;
+  SecuritySettings settings;
+  bool settings_changed;
+  bool serves;
+  bool between_nodes;
+  TlsPointer old;
+  int64_t wall_time_ms;
+};
+
+}  // namespace
+
+SecurityKeeper::Protection& SecurityKeeper::protection_of(const std::string& listener) {
+  return protections_.try_emplace(listener, SecuritySettings::of_listener(settings_, listener)).first->second;
+}
+
+Result<> SecurityKeeper::load() {
+  for (const config::Listener& listener : settings_.listeners) protection_of(listener.name).serves = true;
+  protection_of(settings_.controller_listener_names.front()).diallers = {&loop_};
+  if (settings_.is_broker)
+    protection_of(settings_.inter_broker_listener_name).diallers = resources_.data_loops;
+  std::erase_if(protections_, [](const auto& entry) {
+    return !entry.second.wanted.has_tls() && !entry.second.wanted.has_sasl();
+  });
+  for (auto& [listener, protection] : protections_) {
+    if (protection.wanted.has_sasl()) {
+      return fail(
+          Failure::unsupported,
+          "listeners: {} asks for SASL (see listener.security.protocol.map), which skidway does not have",
+          listener);
+    }
+    protection.tls = SKIDWAY_TRY(
+        TlsContext::load(loop_.disk(), protection.wanted, protection.serves, loop_.wall_time_ms()));
+    put_in_force(protection);
+    if (protection.tls) tasks_.spawn(follow_stores(&protection));
+  }
+  return {};
+}
+
+std::shared_ptr<const rpc::Gate> SecurityKeeper::gate(const std::string& listener) const {
+  const auto found = protections_.find(listener);
+  return found != protections_.end() ? found->second.gate : nullptr;
+}
+
+void SecurityKeeper::put_in_force(Protection& protection) {
+  if (protection.serves) protection.gate = security::make_gate(protection.in_force, protection.tls);
+  for (runtime::Loop* loop : protection.diallers) {
+    runtime::Job hand_over = [loop, credentials = security::make_credentials(*loop, protection.tls)] {
+      loop->network().set_credentials(credentials);
+    };
+    loop == &loop_ ? hand_over() : loop->post(std::move(hand_over));
+  }
+  if (protection.tls && protection.tls->certificate) {
+    loop_.logger("security")
+        .info("Listener {} has the certificate of {}, which is valid until {}",
+              protection.in_force.listener(), protection.tls->certificate->subject,
+              protection.tls->certificate->not_after);
+  }
+}
+
+void SecurityKeeper::on_image(const metadata::Image& image, const metadata::Delta& delta) {
+  if (!delta.everything && !delta.broker_configs) return;
+  for (auto& [listener, protection] : protections_) {
+    protection.wanted =
+        SecuritySettings::of_listener(settings_, listener, image.broker_configs(settings_.node_id));
+    if (protection.look_now) std::exchange(protection.look_now, nullptr)();
+  }
+}
+
+// A renewal that fails is tried again at each look, since its files may be replaced one after another.
+runtime::Task<> SecurityKeeper::follow_stores(Protection* protection) {
+  runtime::Timer pause(loop_);
+  for (std::string complaint;;) {
+    const runtime::Future<> due;
+    protection->look_now = due.callback();
+    pause.start(look_interval, due.callback());
+    co_await due;
+    const Renewal renewal{&loop_.disk(),
+                          protection->wanted,
+                          protection->wanted != protection->in_force,
+                          protection->serves,
+                          !protection->diallers.empty(),
+                          protection->tls,
+                          loop_.wall_time_ms()};
+    const runtime::Future<Result<TlsPointer>> looked;
+    loop_.compute(renewal, looked.callback());
+    const Result<TlsPointer> renewed = co_await looked;
+    const std::string before = std::exchange(complaint, renewed ? "" : renewed.error().message);
+    if (!renewed && complaint != before)
+      loop_.logger("security")
+          .warning("Listener {} keeps its old stores: {}", renewal.settings.listener(), complaint);
+    if (!renewed || !*renewed) continue;
+    protection->in_force = renewal.settings;
+    protection->tls = *renewed;
+    put_in_force(*protection);
+  }
+}
+
+}  // namespace skidway::node
