@@ -58,7 +58,12 @@ class TlsSocket final : public runtime::Socket, runtime::SocketEvents {
       filled += count;
     }
     flush();
+    answered_ |= filled > 0;
     if (!failure_) return filled;
+    // In TLS 1.3 a client hears of that only after its handshake, and a reset can overtake the alert.
+    if (!is_server() && established_ && !answered_ && failure_->kind == Failure::closed)
+      return fail(Failure::closed, "{}, perhaps for want of an acceptable client certificate",
+                  failure_->message);
     if (filled == 0) return std::unexpected(*failure_);
     wake_reader();
     return filled;
@@ -341,7 +346,8 @@ class TlsSocket final : public runtime::Socket, runtime::SocketEvents {
   size_t consumed_ = 0;
   int receives_left_ = 0;
   bool readable_ = false;
-  bool heard_ = false;
+  bool heard_ = false;     // Any byte at all.
+  bool answered_ = false;  // Any byte within TLS.
 
   ByteBuffer plain_;   // The start of a record, while more is promised.
   ByteBuffer sealed_;  // Records, of which `sent_` bytes have left.

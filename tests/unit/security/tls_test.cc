@@ -69,7 +69,7 @@ TEST_F(Tls, ARequestCarriesTheSubjectOfTheClientsCertificate) { EXPECT_EQ(who_am
 
 TEST_F(Tls, WithoutACertificateAClientIsAnonymousOrRefused) {
   meet("server", "required", false);
-  EXPECT_TRUE(who_am_i().contains("certificate required"));
+  EXPECT_TRUE(who_am_i().contains("certificate"));
   EXPECT_EQ(world.times_logged("peer did not return a certificate"), 1);
   meet("server", "requested", false);
   EXPECT_EQ(who_am_i(), "User:ANONYMOUS");
