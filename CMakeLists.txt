@@ -29,7 +29,7 @@ add_layer(controller USES raft metadata security)
 add_layer(coordinator USES replication LIBRARIES re2)
 add_layer(broker USES controller coordinator)
 add_layer(node USES broker)
-add_layer(linux USES runtime LIBRARIES Threads::Threads spdlog::spdlog)
+add_layer(linux USES runtime LIBRARIES Threads::Threads spdlog::spdlog absl::failure_signal_handler absl::symbolize)
 add_layer(cli USES node linux LIBRARIES absl::time)
 enforce_layers()
 

@@ -12,6 +12,8 @@
 #   make plant-bugs shows that the simulator finds bugs
 #   make soak       real nodes under faults, as root           ARGS="--minutes 30 --broker kafka"
 #   make strain     real nodes on busy cores, or slow syncs    ARGS=cores or ARGS=syncs
+#   make sites      two sites whose link is cut, as root       ARGS="--round-trip-ms 100"
+#   make upgrade    a rolling upgrade under load               FROM=<commit> ARGS=--and-back
 #   make install    into $(DESTDIR)$(PREFIX)/bin
 #   make clean      removes the build folders
 
@@ -35,7 +37,7 @@ INSTALL_PACKAGES := tools/install_packages.sh
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell nproc)
 
-.PHONY: build run test lint format sanitize conformance bench simulate plant-bugs soak strain install clean
+.PHONY: build run test lint format sanitize conformance bench simulate plant-bugs soak strain sites upgrade install clean
 .PHONY: build-packages configure-tests test-tools lint-tools go-tools
 # Ninja does the work in parallel; two of these steps at once would fight over apt or the build folder.
 .NOTPARALLEL:
@@ -101,6 +103,13 @@ soak: build test-tools go-tools
 strain: build test-tools
 	@$(INSTALL_PACKAGES) strace
 	PYTHONPATH=tests $(VENV)/bin/python tests/soak/strain.py $(ARGS)
+
+sites: build test-tools
+	@$(INSTALL_PACKAGES) iproute2
+	PYTHONPATH=tests unshare --net $(VENV)/bin/python tests/soak/sites.py $(ARGS)
+
+upgrade: build test-tools
+	PYTHONPATH=tests $(VENV)/bin/python tests/soak/upgrade.py $(or $(FROM),$(error name a commit: make upgrade FROM=<commit>)) $(ARGS)
 
 install: build
 	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"

@@ -1,14 +1,62 @@
 // The flags of the commands that look after a whole cluster. Each family has a function here, and its options
 // in a header of its own.
 
+#include "cli/cluster_status.h"
+#include "cli/doctor.h"
 #include "cli/flags.h"
 
 namespace skidway::cli {
+namespace {
+
+void add_status(Commands& commands, CLI::App& cluster) {
+  commands.add_tool(cluster, "status", "Show nodes, the quorum, disks and troubled partitions", show_status,
+                    commands.options<StatusOptions>());
+  auto& stop = commands.options<StopOptions>();
+  CLI::App& safe = commands.add_tool(cluster, "safe-to-stop",
+                                     "End with 0 if the cluster can do without a node, or say why not",
+                                     check_safe_to_stop, stop);
+  safe.add_option("id", stop.node, "The node's id")->required()->check(between(0, INT32_MAX));
+  CLI::Option* wait = safe.add_flag("--wait", stop.wait, "Ask again until it is safe");
+  safe.add_option("--timeout-ms", stop.timeout_ms, "How long to wait")
+      ->check(between(0, INT32_MAX))
+      ->needs(wait)
+      ->capture_default_str();
+}
+
+void add_doctor(Commands& commands, CLI::App& app) {
+  auto& options = commands.options<DoctorOptions>();
+  CLI::App& doctor = commands.add_tool(app, "doctor", "Find what is wrong with a cluster, and say what to do",
+                                       run_doctor, options);
+  doctor.add_option("--disk-percent", options.thresholds.disk_percent, "A disk that is so full is a problem")
+      ->check(between(0, 100))
+      ->capture_default_str();
+  doctor
+      .add_option("--stuck-ms", options.thresholds.stuck_ms,
+                  "An unread record or an open transaction is suspect at this age")
+      ->check(between(0, INT32_MAX))
+      ->capture_default_str();
+  doctor
+      .add_option("--watch-ms", options.thresholds.watch_ms, "How long a suspect group gets to show progress")
+      ->check(between(1, INT32_MAX))
+      ->capture_default_str();
+  CLI::Option* bundle =
+      doctor.add_option("--bundle", options.bundle, "Also write what a bug report needs to this file")
+          ->check(not_empty());
+  doctor.add_option("--config", options.config_files, "A server.properties for the bundle; may be repeated")
+      ->allow_extra_args(false)
+      ->needs(bundle);
+  doctor.add_option("--log", options.log_files, "A node's output for the bundle; may be repeated")
+      ->allow_extra_args(false)
+      ->needs(bundle);
+}
+
+}  // namespace
 
 void add_cluster_commands(Commands& commands, CLI::App& app) {
   CLI::App& cluster = *app.add_subcommand("cluster", "See and change a cluster's brokers and controllers");
   cluster.require_subcommand(1);
-  std::ignore = commands;
+  add_status(commands, cluster);
+  add_doctor(commands, app);
 }
 
 }  // namespace skidway::cli

@@ -7,7 +7,6 @@
 #include "cli/confirm.h"
 #include "cli/group_queries.h"
 #include "cli/output.h"
-#include "protocol/messages/list_groups_request.h"
 
 namespace skidway::cli {
 namespace {
@@ -27,23 +26,10 @@ std::optional<int64_t> number_in(const Offsets& offsets, const TopicPartition& n
 }
 
 Task<Result<>> list(Brokers& brokers, bool json, protocol::ListGroupsRequest request) {
-  std::map<std::string, protocol::ListGroupsResponse::ListedGroup> groups;
-  const Instant end = brokers.loop().now() + request_timeout;
-  for (const NodeId id : brokers.ids()) {
-    auto response = co_await brokers.broker(id)->call(request, request_timeout);
-    while (response && response->error_code == ErrorCode::coordinator_load_in_progress &&
-           brokers.loop().now() < end) {
-      co_await runtime::sleep(brokers.loop(), retry_delay);
-      response = co_await brokers.broker(id)->call(request, request_timeout);
-    }
-    if (!response || response->error_code != ErrorCode::none) {
-      co_return fail(Failure::other, "cannot list the groups of broker {}: {}", id,
-                     response ? explain(response->error_code) : response.error().message);
-    }
-    for (const auto& group : response->groups) groups[group.group_id] = group;
-  }
+  const auto groups = co_await find_groups(brokers, request);
+  if (!groups) co_return std::unexpected(groups.error());
   Table table({"group", "type", "state"});
-  for (const auto& [id, group] : groups) table.add({id, group.group_type, group.group_state});
+  for (const auto& [id, group] : *groups) table.add({id, group.group_type, group.group_state});
   co_return print(json ? table.as_json().line() : table.as_text());
 }
 

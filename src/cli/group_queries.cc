@@ -118,6 +118,25 @@ Task<Result<std::optional<int64_t>>> find_timestamp(Brokers& brokers, NodeId lea
 
 }  // namespace
 
+Task<Result<ListedGroups>> find_groups(Brokers& brokers, protocol::ListGroupsRequest request) {
+  ListedGroups groups;
+  const Instant end = brokers.loop().now() + request_timeout;
+  for (const NodeId id : brokers.ids()) {
+    auto response = co_await brokers.broker(id)->call(request, request_timeout);
+    while (response && response->error_code == ErrorCode::coordinator_load_in_progress &&
+           brokers.loop().now() < end) {
+      co_await runtime::sleep(brokers.loop(), retry_delay);
+      response = co_await brokers.broker(id)->call(request, request_timeout);
+    }
+    if (!response || response->error_code != ErrorCode::none) {
+      co_return fail(Failure::other, "cannot list the groups of broker {}: {}", id,
+                     response ? explain(response->error_code) : response.error().message);
+    }
+    for (const auto& group : response->groups) groups[group.group_id] = group;
+  }
+  co_return groups;
+}
+
 Task<Result<Group>> describe_group(Brokers& brokers, std::string id) {
   const protocol::ConsumerGroupDescribeRequest as_consumer_group{{id}};
   const auto newer =

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/brokers.h"
+#include "protocol/messages/list_groups_request.h"
 
 namespace skidway::cli {
 
@@ -28,6 +29,9 @@ struct Group {
   std::vector<GroupMember> members;
 };
 
+using ListedGroups = std::map<std::string, protocol::ListGroupsResponse::ListedGroup>;
+// It fails rather than leave out what one of the brokers has.
+runtime::Task<Result<ListedGroups>> find_groups(Brokers& brokers, protocol::ListGroupsRequest request);
 // `Failure::not_found` if there is none.
 runtime::Task<Result<Group>> describe_group(Brokers& brokers, std::string id);
 runtime::Task<Result<Offsets>> committed_offsets(Brokers& brokers, std::string id);

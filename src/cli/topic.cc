@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/brokers.h"
+#include "cli/config_resources.h"
 #include "cli/confirm.h"
 #include "cli/output.h"
 #include "config/properties.h"
@@ -17,8 +18,6 @@ namespace {
 using protocol::ErrorCode;
 using runtime::Task;
 
-constexpr int8_t topic_resource = 2;
-constexpr int8_t set_on_the_topic = 1;
 // Shorter than the wait for the reply, so that the broker can say why it gave up.
 constexpr auto broker_timeout_ms = static_cast<int32_t>(to_millis(request_timeout - 5s));
 

@@ -45,8 +45,7 @@ Task<Result<>> describe_by_id(Brokers& brokers, bool json, std::string id) {
   const Result<Transaction> found = co_await describe_transaction(brokers, id);
   if (!found) co_return std::unexpected(found.error());
   const std::string& state = found->transaction_state;
-  const bool is_open = state == "Ongoing" || state.starts_with("Prepare");
-  const auto seconds = seconds_since(brokers, is_open ? found->transaction_start_time_ms : -1);
+  const auto seconds = seconds_since(brokers, is_open(*found) ? found->transaction_start_time_ms : -1);
   std::vector<TopicPartition> names;
   for (const auto& [topic, indexes] : found->topics) {
     for (const int32_t index : indexes) names.push_back({topic, index});
@@ -79,11 +78,7 @@ std::string advice_on(const OpenTransaction& open) {
         "with that id ends it now",
         *open.transactional_id);
   }
-  return fmt::format(
-      "a hanging transaction, which no coordinator will end. Run `skidway txn abort --topic {} --partition "
-      "{} "
-      "--start-offset {}`",
-      open.partition.topic, open.partition.partition, open.start());
+  return fmt::format("a hanging transaction, which no coordinator will end. Run `{}`", abort_command(open));
 }
 
 Task<Result<>> describe_by_place(Brokers& brokers, ToolOptions tool, std::optional<int32_t> partition) {

@@ -156,6 +156,15 @@ Task<Result<Claims>> find_claims(Brokers& brokers, std::set<ProducerId> producer
 
 }  // namespace
 
+bool is_open(const Transaction& transaction) {
+  return transaction.transaction_state == "Ongoing" || transaction.transaction_state.starts_with("Prepare");
+}
+
+std::string abort_command(const OpenTransaction& transaction) {
+  return fmt::format("skidway txn abort --topic {} --partition {} --start-offset {}",
+                     transaction.partition.topic, transaction.partition.partition, transaction.start());
+}
+
 Task<Result<std::vector<ListedTransaction>>> find_transactions(Brokers& brokers,
                                                                protocol::ListTransactionsRequest request) {
   return with_patience(brokers, [&brokers, request] { return ask_every_broker(brokers, request); });

@@ -31,6 +31,10 @@ struct OpenTransaction {
   Offset start() const { return producer.current_txn_start_offset; }
 };
 
+bool is_open(const Transaction& transaction);
+// What an operator types to end one that is hanging.
+std::string abort_command(const OpenTransaction& transaction);
+
 // Ordered by id. It fails rather than leave out what one of the coordinators has.
 runtime::Task<Result<std::vector<ListedTransaction>>> find_transactions(
     Brokers& brokers, protocol::ListTransactionsRequest request);

@@ -39,6 +39,8 @@ class Node:
     host: str = HOST
     # What its command is run through, to put it on that host.
     launcher: programs.Command = ()
+    # Of skidway, if it is not the one under test.
+    binary: Path | None = None
     properties: dict[str, object] = field(default_factory=dict)
     process: subprocess.Popen[bytes] | None = None
 
@@ -102,7 +104,7 @@ class Node:
     def command(self) -> programs.Command:
         if self.kind is Kind.KAFKA:
             return [*programs.java("kafka.Kafka", self.jvm_flags, "INFO"), self.write_properties()]
-        return [programs.skidway_binary(), "serve", self.write_properties()]
+        return [self.binary or programs.skidway_binary(), "serve", self.write_properties()]
 
     def start(self) -> None:
         assert not self.running, f"{self} is already running"

@@ -1,6 +1,7 @@
 """skidway's own tools. With --broker=kafka, they are shown to work against Kafka too."""
 
 import json
+import os
 import re
 import subprocess
 import threading
@@ -198,3 +199,18 @@ def test_produce_and_consume_go_on_through_the_death_of_the_leader(start_cluster
             process.kill()
             process.wait()
         feeder.join()
+
+
+@pytest.mark.parametrize(
+    ("typed", "flags", "deleted"),
+    [("n\n", [], False), ("\n", [], False), ("Y\n", [], True), ("", ["--yes"], True)],
+)
+def test_on_a_terminal_deleting_asks_first(cluster, topic, typed, flags, deleted):
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal) as stdin:
+        keys.write(typed.encode())
+        command = tethered(tool(cluster, "topic", "delete", topic, *flags))
+        done = subprocess.run(command, stdin=stdin, capture_output=True, text=True)
+    assert (f"Really delete topic '{topic}'" in done.stderr) == (not flags)
+    assert done.returncode == (0 if deleted else 1)
+    cluster.wait_for("the outcome", lambda: bool(cluster.partitions(topic)) != deleted)
