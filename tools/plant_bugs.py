@@ -71,6 +71,18 @@ BUGS = (
         "|| ballot.log_end < moment.log_end) return false;",
         ") return false;",
     ),
+    Bug(
+        "two-voter-changes-at-once",
+        "raft/driver_voters.cc",
+        "leaders_high_watermark() >= log_->membership_offset()",
+        "leaders_high_watermark().known()",
+    ),
+    Bug(
+        "truncation-keeps-a-voter-change",
+        "raft/metadata_log.cc",
+        "memberships_.erase(memberships_.upper_bound(log_.end_offset()), memberships_.end());",
+        "",
+    ),
     Bug("commit-of-an-old-epoch", "raft/progress.cc", "held > epoch_start_ ? held : Offset()", "held"),
     Bug("commit-without-a-majority", "raft/progress.cc", "ends.at(voters.majority() - 1)", "ends.at(0)"),
     Bug(

@@ -9,6 +9,7 @@
 #include "controller/controller.h"
 #include "protocol/messages/add_offsets_to_txn_request.h"
 #include "protocol/messages/add_partitions_to_txn_request.h"
+#include "protocol/messages/add_raft_voter_request.h"
 #include "protocol/messages/allocate_producer_ids_request.h"
 #include "protocol/messages/alter_configs_request.h"
 #include "protocol/messages/alter_partition_request.h"
@@ -59,6 +60,7 @@
 #include "protocol/messages/offset_fetch_request.h"
 #include "protocol/messages/offset_for_leader_epoch_request.h"
 #include "protocol/messages/produce_request.h"
+#include "protocol/messages/remove_raft_voter_request.h"
 #include "protocol/messages/report_log_ends_request.h"
 #include "protocol/messages/sasl_authenticate_request.h"
 #include "protocol/messages/sasl_handshake_request.h"
@@ -154,6 +156,7 @@ constexpr std::array table{
     row<protocol::EndQuorumEpochRequest, By::nobody, By::quorum>(),
     row<protocol::DescribeQuorumRequest, By::forwarding, By::quorum>(),
     row<protocol::AlterPartitionRequest, By::nobody, By::controller>(),
+    row<protocol::UpdateFeaturesRequest, By::forwarding, By::controller>(),
     row<protocol::EnvelopeRequest, By::nobody, By::handler>(),
     row<protocol::FetchSnapshotRequest, By::nobody, By::quorum>(),
     row<protocol::DescribeClusterRequest, By::handler, By::handler>(),
@@ -169,7 +172,10 @@ constexpr std::array table{
     row<protocol::AssignReplicasToDirsRequest, By::nobody, By::controller>(),
     row<protocol::ListConfigResourcesRequest, By::handler, By::nobody>(),
     row<protocol::DescribeTopicPartitionsRequest, By::handler, By::nobody>(),
+    row<protocol::AddRaftVoterRequest, By::forwarding, By::quorum>(),
+    row<protocol::RemoveRaftVoterRequest, By::forwarding, By::quorum>(),
     row<protocol::UpdateRaftVoterRequest, By::nobody, By::quorum>(),
+    row<protocol::UnregisterControllerRequest, By::forwarding, By::controller>(),
     row<protocol::FoundClusterRequest, By::nobody, By::handler>(),
     row<protocol::ReportLogEndsRequest, By::nobody, By::controller>(),
 };

@@ -2,6 +2,7 @@
 // handlers of the connections there can reach.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
@@ -29,7 +30,7 @@ class ControllerLink;
 class TransactionGate;
 class TransactionLink;
 
-// What all loops share. It does not change once they serve.
+// What all loops share. Only `kraft_version` changes once they serve.
 struct BrokerNode {
   const config::Settings& settings;
   std::string cluster_id;
@@ -37,7 +38,7 @@ struct BrokerNode {
   // Both in the order of `replication::home_of`.
   std::vector<Broker*> brokers;
   std::vector<replication::ReplicaSet*> replica_sets;
-  int16_t kraft_version = 0;
+  std::atomic<int16_t> kraft_version = 0;
 };
 
 class Broker {

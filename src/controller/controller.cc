@@ -1,6 +1,7 @@
 #include "controller/controller.h"
 
 #include "controller/configs.h"
+#include "controller/features.h"
 #include "controller/membership.h"
 #include "controller/partitions.h"
 #include "controller/term.h"
@@ -164,6 +165,25 @@ void Controller::handle(DeleteTopicsRequest request, int16_t version, Reply<Dele
 void Controller::handle(ControllerRegistrationRequest request, int16_t /*version*/,
                         Reply<ControllerRegistrationRequest> reply) {
   run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(UnregisterControllerRequest request, int16_t /*version*/,
+                        Reply<UnregisterControllerRequest> reply) {
+  run(term_.get(), request, std::move(reply));
+}
+
+void Controller::handle(UpdateFeaturesRequest request, int16_t /*version*/,
+                        Reply<UpdateFeaturesRequest> reply) {
+  if (!term_) return reply(refusal(request, not_active()));
+  if (const Verdict<> possible = check_update(term_->draft(), quorum_.voters(), request); !possible)
+    return reply(refusal(request, possible.error()));
+  const Result<> raised = asks_for_dynamic_quorum(request)
+                              ? quorum_.make_dynamic(term_->epoch(), request.validate_only)
+                              : Result<>();
+  if (raised) return run(term_.get(), std::move(request), std::move(reply));
+  if (raised.error().kind == Failure::refused) return reply(refusal(request, not_active()));
+  reply(refusal(request, {ErrorCode::invalid_update_version,
+                          fmt::format("Cannot set kraft.version to 1: {}.", raised.error().message)}));
 }
 
 void Controller::handle(AllocateProducerIdsRequest request, int16_t /*version*/,

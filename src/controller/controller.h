@@ -27,6 +27,8 @@
 #include "protocol/messages/incremental_alter_configs_request.h"
 #include "protocol/messages/list_partition_reassignments_request.h"
 #include "protocol/messages/report_log_ends_request.h"
+#include "protocol/messages/unregister_controller_request.h"
+#include "protocol/messages/update_features_request.h"
 #include "raft/quorum.h"
 
 namespace skidway::controller {
@@ -56,6 +58,10 @@ class Controller final : public raft::Listener {
               Reply<protocol::BrokerHeartbeatRequest> reply);
   void handle(protocol::ControllerRegistrationRequest request, int16_t version,
               Reply<protocol::ControllerRegistrationRequest> reply);
+  void handle(protocol::UnregisterControllerRequest request, int16_t version,
+              Reply<protocol::UnregisterControllerRequest> reply);
+  void handle(protocol::UpdateFeaturesRequest request, int16_t version,
+              Reply<protocol::UpdateFeaturesRequest> reply);
   void handle(protocol::AllocateProducerIdsRequest request, int16_t version,
               Reply<protocol::AllocateProducerIdsRequest> reply);
   void handle(protocol::AlterPartitionRequest request, int16_t version,

@@ -115,13 +115,13 @@ void BrokerRole::begin(BrokerEpoch epoch, const std::shared_ptr<const metadata::
   epoch_ = epoch;
   controller_.set_broker_epoch(epoch);
   isr_channel_.set_broker_epoch(epoch);
-  shared_.kraft_version = quorum_.kraft_version();
   publish(image, {.everything = true});
   directories_.begin(epoch, std::move(events));
 }
 
 void BrokerRole::publish(const std::shared_ptr<const metadata::Image>& image, const metadata::Delta& delta) {
   if (!epoch_.known()) return;
+  shared_.kraft_version = quorum_.kraft_version();
   const auto shared_delta = std::make_shared<const metadata::Delta>(delta);
   for (size_t number = 0; number < shares_.size() && !delta.empty(); ++number) {
     resources_.data_loops[number]->post([&share = shares_[number], image, shared_delta] {

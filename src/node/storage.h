@@ -41,7 +41,7 @@ class Storage {
   bool formatted() const { return !directories_.front().id.is_zero() || directories_.front().lacks_only_id; }
   // Known as soon as any directory is formatted.
   const std::string& cluster_id() const { return cluster_id_; }
-  raft::Identity identity() const { return {cluster_id_, directories_.front().id}; }
+  raft::Identity identity() const { return {cluster_id_, directories_.front().id, founders_.empty()}; }
   // For one of `log_dirs`, or `metadata_log_dir`. Zero while it is empty.
   Uuid directory_id(const std::string& path) const { return directory(path).id; }
   // Set for a log directory that cannot be read or written. Its id is then zero.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "controller/features.h"
 #include "metadata/features.h"
 #include "metadata/records.h"
 #include "node/storage.h"
@@ -16,9 +17,6 @@ constexpr std::string_view releases[] = {"3.9-IV0", "4.0-IV0", "4.0-IV1", "4.0-I
                                          "4.4-IV0", "4.4-IV1", "4.4-IV2"};
 static_assert(std::size(releases) ==
               metadata::newest_metadata_version - metadata::oldest_metadata_version + 1);
-
-// Kafka's features of which skidway has only level 0.
-constexpr std::string_view absent_features[] = {"share.version", "streams.version"};
 
 // "4.1" and "4.1.2" mean the last level of that release.
 Result<int16_t> metadata_version_of(const std::string& release) {
@@ -48,7 +46,7 @@ Result<metadata::FeatureLevels> feature_levels(const FormatOptions& options) {
         name == metadata::eligible_replicas_feature || name == metadata::group_version_feature ||
         name == metadata::transaction_version_feature) {
       range = supported.at(name);
-    } else if (std::ranges::count(absent_features, name) == 0) {
+    } else if (std::ranges::count(controller::absent_features, name) == 0) {
       return fail(Failure::invalid, "--feature {}: there is no such feature: check its spelling", feature);
     }
     if (level < range.min || level > range.max) {

@@ -74,8 +74,12 @@ Driver::Driver(runtime::Loop& loop, const config::Settings& settings, Identity i
       election_(self_, promise, files_.has_lost_promises(), timeouts_, loop.random()),
       on_failure_(std::move(on_failure)),
       stored_promise_(promise),
-      wake_(loop) {
+      lost_promises_stored_(election_.lost_promises()),
+      wake_(loop),
+      seat_(files_.seat()) {
   log_->records().set_listener([this] { changed(); });
+  const bool untouched = log_->end() == LogEnd() && !promise.leader.known() && !promise.vote.id.known();
+  if (identity.formatted_by_hand && settings.is_controller && untouched) election_.doubt_promises();
   refresh_voters();
 }
 
@@ -113,6 +117,7 @@ void Driver::changed() {
 void Driver::settle() {
   if (const std::optional<Error>& failure = log_->records().failure()) return give_up(*failure);
   wake_.cancel();
+  election_.set_departing(log_->is_removing(self_));
   // While this node may say nothing, the others' silence means nothing.
   if (!storing_promise_since_) {
     if (election_.deadline() && *election_.deadline() <= loop_.now()) election_.on_deadline(moment());
@@ -123,6 +128,8 @@ void Driver::settle() {
 
   if (promise_is_on_disk()) {
     if (Leader* leader = election_.in<Leader>()) lead(*leader);
+    advance_voter_changes();
+    tend_seat();
     if (!running_) return;
     canvass();
     follow();
@@ -137,7 +144,7 @@ void Driver::settle() {
 }
 
 void Driver::note_transition() {
-  for (Links* links : {&voting_links_, &fetching_links_}) {
+  for (Links* links : {&voting_links_, &fetching_links_, &seat_links_}) {
     for (auto& [endpoint, link] : *links) {
       link.failures = 0;
       link.not_before = {};
@@ -155,9 +162,13 @@ bool Driver::promise_is_on_disk() {
   const Promise promise = election_.promise();
   if (promise == stored_promise_) return true;
   storing_promise_since_ = loop_.now();
+  const bool newly_lost = election_.lost_promises() && !std::exchange(lost_promises_stored_, true);
+  if (newly_lost)
+    logger_.info("The quorum began without this node, so it will not vote until it has caught up");
   file_writes_.spawn(runtime::compute_when_room(
       loop_,
-      [files = files_, promise, membership = log_->membership()] {
+      [files = files_, promise, newly_lost, membership = log_->membership()]() -> Result<> {
+        if (newly_lost) SKIDWAY_TRY(files.set_lost_promises(true));
         return files.write_promise(promise, membership);
       },
       lifetime_.guard([this, promise](const Result<>& written) {
@@ -242,34 +253,50 @@ void Driver::tell_leadership() {
   told_endpoint_ = endpoint;
   if (current != std::exchange(told_, current)) {
     for (Listener* listener : listeners_) listener->on_leadership(current);
+    // Changes of the voters have waited for this.
+    if (current.leader == self_.id) changed();
   }
   for (runtime::Job& watcher : watchers_) watcher();
 }
 
 void Driver::refresh_voters() {
+  own_endpoints_ = own_endpoints();
   VoterSet set = log_->membership().voters;
-  for (Voter& voter : set.voters) {
-    // Its port may be another at every start.
-    if (settings_.alone && voter.key.id == self_.id) voter.endpoints = own_endpoints();
-  }
-  if (set != voters()) election_.set_voters(std::move(set), moment());
-}
-
-std::vector<NamedEndpoint> Driver::own_endpoints() const {
-  if (const Voter* own = voters().find(self_.id); own != nullptr && !settings_.alone) return own->endpoints;
-  return advertised_endpoints(settings_);
+  // Its port may be another at every start, which nobody else needs to know.
+  if (settings_.alone && set.size() == 1 && set.contains(self_)) set.voters[0].endpoints = own_endpoints_;
+  election_.set_departing(log_->is_removing(self_));
+  if (set == voters()) return;
+  behind_.clear();
+  election_.set_voters(std::move(set), moment());
 }
 
 std::optional<Endpoint> Driver::endpoint_of(NodeId id) const {
   const Voter* voter = voters().find(id);
-  const bool named =
-      id.known() && id == election_.leader() && named_leader_endpoint_.first == election_.epoch();
-  // A leader knows its address better than the log does, but not better than this node's settings.
-  if (named && (voter == nullptr || kraft_version() > 0)) return named_leader_endpoint_.second;
+  const bool leads = id.known() && id == election_.leader();
+  // A node knows its address better than the log does, but not better than this node's settings.
+  if (voter == nullptr || kraft_version() > 0) {
+    if (leads && id == self_.id && !own_endpoints_.empty()) return dialled_of(own_endpoints_);
+    if (leads && named_leader_endpoint_.first == election_.epoch()) return named_leader_endpoint_.second;
+    const auto told = introductions_.find(id);
+    if (voter != nullptr && told != introductions_.end() && told->second.voter.key == voter->key &&
+        loop_.now() - told->second.received < timeouts_.leader_patience()) {
+      return dialled_of(told->second.voter.endpoints);
+    }
+  }
   if (voter == nullptr || voter->endpoints.empty()) return std::nullopt;
-  const auto found = std::ranges::find(voter->endpoints, settings_.controller_listener_names.front(),
-                                       &NamedEndpoint::listener);
-  return (found == voter->endpoints.end() ? voter->endpoints.front() : *found).endpoint;
+  return dialled_of(voter->endpoints);
+}
+
+const Endpoint& Driver::dialled_of(const std::vector<NamedEndpoint>& endpoints) const {
+  const auto found =
+      std::ranges::find(endpoints, settings_.controller_listener_names.front(), &NamedEndpoint::listener);
+  return (found == endpoints.end() ? endpoints.at(0) : *found).endpoint;
+}
+
+std::vector<Endpoint> Driver::configured_peers() const {
+  std::vector<Endpoint> peers = settings_.controller_quorum_bootstrap_servers;
+  for (const auto& [id, endpoint] : settings_.controller_quorum_voters) peers.push_back(endpoint);
+  return peers;
 }
 
 Driver::Link* Driver::ready(Links& links, const Endpoint& endpoint) {
@@ -306,7 +333,11 @@ bool Driver::same_cluster(const Link& link, ErrorCode top_level_error) {
     return endpoint && foreign_peers_.contains(*endpoint);
   };
   const std::vector<Endpoint>& servers = settings_.controller_quorum_bootstrap_servers;
-  const size_t foreign_servers = std::ranges::count_if(servers, foreign);
+  // A voter that was wiped may have formed a cluster of its own, which says nothing about the other voters.
+  const size_t foreign_servers = std::ranges::count_if(servers, [&](const Endpoint& server) {
+    const auto is_there = [&](const Voter& voter) { return endpoint_of(voter.key.id) == server; };
+    return foreign(server) && std::ranges::none_of(voters().voters, is_there);
+  });
   const size_t foreign_voters = std::ranges::count_if(
       voters().voters, [&](const Voter& voter) { return foreign(endpoint_of(voter.key.id)); });
   if (foreign_servers > servers.size() / 2 || foreign_voters >= voters().majority()) {

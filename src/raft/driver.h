@@ -3,7 +3,8 @@
 // or a vote that a crash would take back.
 //
 // driver.cc has the turn and the listeners, driver_voting.cc the elections, driver_leading.cc the answers to
-// fetches, and driver_following.cc the fetches themselves.
+// fetches, and driver_following.cc the fetches themselves. driver_voters.cc has the leader's side of changing
+// the voters, and driver_seat.cc that of a controller that wants to be among them.
 #pragma once
 
 #include <list>
@@ -12,6 +13,7 @@
 
 #include "protocol/messages/fetch_response.h"
 #include "raft/metadata_log.h"
+#include "raft/voter_changes.h"
 #include "rpc/client.h"
 #include "runtime/when_room.h"
 
@@ -31,6 +33,7 @@ class Driver final : public Quorum {
   Result<Offset> append(LeaderEpoch epoch, std::span<const Bytes> values) override;
   Offset end_offset() const override { return log_->end().offset; }
   void resign(LeaderEpoch epoch) override;
+  Result<> make_dynamic(LeaderEpoch epoch, bool validate_only) override;
 
   Leadership leadership() const override { return told_; }
   std::optional<Endpoint> leader_endpoint() const override { return told_endpoint_; }
@@ -50,6 +53,10 @@ class Driver final : public Quorum {
               Reply<protocol::DescribeQuorumResponse> reply) override;
   void handle(protocol::UpdateRaftVoterRequest request, int16_t version,
               Reply<protocol::UpdateRaftVoterResponse> reply) override;
+  void handle(protocol::AddRaftVoterRequest request, int16_t version,
+              Reply<protocol::AddRaftVoterResponse> reply) override;
+  void handle(protocol::RemoveRaftVoterRequest request, int16_t version,
+              Reply<protocol::RemoveRaftVoterResponse> reply) override;
 
  private:
   using ErrorCode = protocol::ErrorCode;
@@ -83,6 +90,35 @@ class Driver final : public Quorum {
     ByteBuffer bytes;
   };
 
+  // An addition or a removal, from its request to its answer.
+  struct VoterChange {
+    Voter voter;
+    bool adds = false;
+    bool awaits_commit = true;
+    Instant deadline;
+    runtime::Callback<Ruling<>> done;
+    LeaderEpoch epoch;
+    Instant received;
+    // Asks a newcomer what it is. `reached` is what came of that.
+    std::unique_ptr<rpc::Client> probe;
+    Ruling<> reached;
+    Offset end_offset;  // Known once it is appended.
+  };
+
+  // What a controller has said of itself with UpdateRaftVoter.
+  struct Introduction {
+    Voter voter;
+    Instant received;
+  };
+
+  // When the leader last heard from the voter that has this node's id, and since when it has said so.
+  struct Predecessor {
+    LeaderEpoch epoch;
+    int64_t last_fetch_ms = -1;
+    Instant unchanged_since;
+    bool gone = false;
+  };
+
   // driver.cc
   Election::Moment moment() const { return {loop_.now(), log_->end()}; }
   void changed();
@@ -104,7 +140,9 @@ class Driver final : public Quorum {
   void give_up(Error error);
 
   std::optional<Endpoint> endpoint_of(NodeId id) const;
-  std::vector<NamedEndpoint> own_endpoints() const;
+  const Endpoint& dialled_of(const std::vector<NamedEndpoint>& endpoints) const;
+  // The controllers that the settings name.
+  std::vector<Endpoint> configured_peers() const;
   // The link, if a request may leave on it now. If it has to wait, the driver wakes in time.
   Link* ready(Links& links, const Endpoint& endpoint);
   void back_off(Link& link);
@@ -152,14 +190,41 @@ class Driver final : public Quorum {
   void answer(WaitingFetch& fetch);
   ErrorCode read_snapshot(LogEnd id, int64_t position, int32_t max_bytes, int64_t& size,
                           runtime::Payload& bytes);
-  ErrorCode update_voter(const protocol::UpdateRaftVoterRequest& request);
+
+  // driver_voters.cc
+  template <class Request>
+  Ruling<> check_voter_request(const Request& request);
+  Ruling<> check_turn();
+  void queue(VoterChange change);
+  void probe(VoterChange& change);
+  void advance_voter_changes();
+  // Nothing while the change has to wait.
+  std::optional<Ruling<>> advance(VoterChange& change);
+  Ruling<VoterSet> plan(const VoterChange& change);
+  Ruling<> append_voters(const Bytes& batch);
+  Ruling<> update_voter(const Voter& updated);
+  Ruling<> take_introduction(const protocol::UpdateRaftVoterRequest& request);
+
+  // driver_seat.cc
+  std::vector<NamedEndpoint> own_endpoints() const;
+  Voter own_entry() const { return {self_, own_endpoints_}; }
+  void tend_seat();
+  void store_seat(Seat seat);
+  void introduce_self();
+  void send_introduction(Link& link);
+  void apply_for_seat(Link& link);
+  void watch_predecessor(Link& link);
+  bool note_predecessor(const protocol::DescribeQuorumResponse& response);
+  template <class Request>
+  void send_application(Link& link, Request request);
+  void report_seat(Severity severity, std::string text);
 
   // driver_following.cc
   void follow();
   void show_life();
   void send_fetch(Link& link);
   bool on_fetched(Link& link, LeaderEpoch epoch, LogEnd position, Result<protocol::FetchResponse> response);
-  void note_epoch_of(const Endpoint& peer, LeaderEpoch epoch);
+  void note_epoch_of(const Endpoint& peer, LeaderEpoch epoch, LogEnd asked_at);
   bool take_records(const runtime::Payload& records, Offset high_watermark);
   bool majority_of_others_told_epoch() const;
   void send_snapshot_fetch(Link& link);
@@ -182,6 +247,7 @@ class Driver final : public Quorum {
   uint64_t settled_round_ = 0;
   std::string reported_state_;
   Promise stored_promise_;
+  bool lost_promises_stored_;
   std::optional<Instant> storing_promise_since_, syncing_since_;
   Offset last_durable_;
   Instant fetched_at_;
@@ -201,10 +267,22 @@ class Driver final : public Quorum {
   // A waiting fetch holds up its connection, so votes have their own.
   Links voting_links_;
   Links fetching_links_;
+  Links seat_links_;
   std::pair<LeaderEpoch, Endpoint> named_leader_endpoint_;
   std::set<Endpoint> foreign_peers_;
-  std::map<Endpoint, LeaderEpoch> peer_epochs_;
+  // Those that have told their epoch, and those of them whose epoch was older than this node's log.
+  std::set<Endpoint> told_epoch_, behind_;
   std::set<NodeId> told_of_resignation_;
+
+  std::vector<NamedEndpoint> own_endpoints_;
+  Seat seat_;
+  bool storing_seat_ = false;
+  bool has_been_voter_ = false;
+  LeaderEpoch introduced_in_;
+  Predecessor predecessor_;
+  std::string reported_seat_;
+  std::map<NodeId, Introduction> introductions_;
+  std::list<VoterChange> voter_changes_;
 
   LeaderEpoch led_epoch_;
   std::list<WaitingFetch> waiting_fetches_;

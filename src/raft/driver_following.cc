@@ -20,16 +20,19 @@ void Driver::follow() {
     download_ ? send_snapshot_fetch(*link) : send_fetch(*link);
   }
 
-  // A voter learns of a new leader from its ballots. Any other node asks around.
-  if (election_.is_voter()) return;
   const bool searching = !leader || election_.in<Follower>() == nullptr;
   if (!searching && (!election_.lost_promises() || majority_of_others_told_epoch())) return;
-  std::vector<Endpoint> peers =
-      searching ? settings_.controller_quorum_bootstrap_servers : std::vector<Endpoint>();
+  // The voters that the settings name may be newer than those in the log.
+  std::vector<Endpoint> peers = searching ? configured_peers() : std::vector<Endpoint>();
   for (const Voter& voter : voters().voters) {
     const std::optional<Endpoint> endpoint = endpoint_of(voter.key.id);
-    if (!endpoint || voter.key.id == self_.id) continue;
-    if (searching || !peer_epochs_.contains(*endpoint)) peers.push_back(*endpoint);
+    if (!endpoint) continue;
+    // A voter learns of a new leader from its ballots. Any other node asks around.
+    if (election_.is_voter()) {
+      std::erase(peers, *endpoint);
+    } else if (voter.key.id != self_.id && (searching || !told_epoch_.contains(*endpoint))) {
+      peers.push_back(*endpoint);
+    }
   }
   for (const Endpoint& peer : peers) {
     if (Link* link = ready(fetching_links_, peer)) send_fetch(*link);
@@ -81,7 +84,7 @@ bool Driver::on_fetched(Link& link, LeaderEpoch epoch, LogEnd position, Result<F
   if (response->responses.size() != 1 || response->responses[0].partitions.size() != 1) return false;
   const FetchResponse::PartitionData& answer = response->responses[0].partitions[0];
   learn(answer.current_leader.leader_epoch, answer.current_leader.leader_id, response->node_endpoints);
-  note_epoch_of(peer, answer.current_leader.leader_epoch);
+  note_epoch_of(peer, answer.current_leader.leader_epoch, position);
   if (epoch != election_.epoch()) return true;
   if (answer.error_code != ErrorCode::none) {
     if (from_leader && answer.error_code == ErrorCode::not_leader_or_follower)
@@ -144,18 +147,20 @@ bool Driver::majority_of_others_told_epoch() const {
   for (const Voter& voter : voters().voters) {
     if (voter.key.id == self_.id) continue;
     ++others;
-    told += peer_epochs_.count(endpoint_of(voter.key.id).value_or(Endpoint()));
+    told += told_epoch_.count(endpoint_of(voter.key.id).value_or(Endpoint()));
   }
   return told > others / 2;
 }
 
-void Driver::note_epoch_of(const Endpoint& peer, LeaderEpoch epoch) {
+void Driver::note_epoch_of(const Endpoint& peer, LeaderEpoch epoch, LogEnd asked_at) {
   if (!epoch.known()) return;
-  peer_epochs_[peer] = epoch;
+  told_epoch_.insert(peer);
+  behind_.erase(peer);
+  if (epoch >= asked_at.epoch) return;
+  behind_.insert(peer);
   // A record of some epoch proves that a majority reached it, and none of them can have gone back.
   const bool all_behind = std::ranges::all_of(voters().voters, [this](const Voter& voter) {
-    const auto told = peer_epochs_.find(endpoint_of(voter.key.id).value_or(Endpoint()));
-    return told != peer_epochs_.end() && told->second < log_->end().epoch;
+    return behind_.contains(endpoint_of(voter.key.id).value_or(Endpoint()));
   });
   if (!all_behind || voters().size() == 0) return;
   give_up({Failure::corrupt,

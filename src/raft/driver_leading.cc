@@ -2,7 +2,6 @@
 #include "protocol/messages/describe_quorum_request.h"
 #include "protocol/messages/fetch_request.h"
 #include "protocol/messages/fetch_snapshot_request.h"
-#include "protocol/messages/update_raft_voter_request.h"
 #include "raft/driver.h"
 
 namespace skidway::raft {
@@ -14,8 +13,6 @@ using protocol::FetchRequest;
 using protocol::FetchResponse;
 using protocol::FetchSnapshotRequest;
 using protocol::FetchSnapshotResponse;
-using protocol::UpdateRaftVoterRequest;
-using protocol::UpdateRaftVoterResponse;
 
 constexpr int16_t first_fetch_with_replica_state = 15;
 constexpr int16_t first_fetch_with_high_watermark = 18;
@@ -43,6 +40,8 @@ Result<Offset> Driver::append(LeaderEpoch epoch, std::span<const Bytes> values) 
 
 void Driver::lead(Leader& leader) {
   if (election_.epoch() != std::exchange(led_epoch_, election_.epoch())) {
+    std::erase_if(introductions_,
+                  [this](const auto& entry) { return !voters().contains(entry.second.voter.key); });
     const bool record_voters = kraft_version() > 0 && log_->membership_offset() == Offset(0);
     const Bytes batch =
         leader_change_batch(self_.id, voters(), leader.granted, record_voters, loop_.wall_time_ms());
@@ -212,58 +211,26 @@ void Driver::handle(DescribeQuorumRequest request, int16_t /*version*/, Reply<De
                                                 wall_time_ms(replica.caught_up)};
   };
   const Progress::Replica own{log_->records().durable_offset(), loop_.now(), loop_.now()};
+  const auto add_node = [&](const Voter& node) {
+    response.nodes.emplace_back().node_id = node.key.id;
+    for (const auto& [listener, endpoint] : node.endpoints) {
+      response.nodes.back().listeners.push_back({listener, endpoint.host, endpoint.port});
+    }
+  };
   for (const Voter& voter : voters().voters) {
     const NodeId id = voter.key.id;
     partition.current_voters.push_back(
         state_of(voter.key, id == self_.id ? own : leader->progress.voter(id)));
-    response.nodes.emplace_back().node_id = id;
-    for (const auto& [listener, endpoint] : voter.endpoints) {
-      response.nodes.back().listeners.push_back({listener, endpoint.host, endpoint.port});
-    }
+    add_node(voter);
   }
-  for (const auto& [key, replica] : leader->progress.observers())
+  for (const auto& [key, replica] : leader->progress.observers()) {
     partition.observers.push_back(state_of(key, replica));
-  reply_when_promised(std::move(reply), std::move(response));
-}
-
-void Driver::handle(UpdateRaftVoterRequest request, int16_t /*version*/,
-                    Reply<UpdateRaftVoterResponse> reply) {
-  UpdateRaftVoterResponse response;
-  response.error_code = update_voter(request);
-  const Endpoint endpoint = endpoint_of(election_.leader()).value_or(Endpoint());
-  response.current_leader = {election_.leader(), election_.epoch(), endpoint.host, endpoint.port};
-  reply_when_promised(std::move(reply), std::move(response));
-}
-
-// A voter's addresses and supported versions may change; who votes does not.
-Driver::ErrorCode Driver::update_voter(const UpdateRaftVoterRequest& request) {
-  if (request.cluster_id && *request.cluster_id != cluster_id_) return ErrorCode::inconsistent_cluster_id;
-  if (const ErrorCode error = why_not_leading(request.current_leader_epoch); error != ErrorCode::none)
-    return error;
-  Voter updated{{request.voter_id, request.voter_directory_id},
-                {},
-                request.kraft_version_feature.min_supported_version,
-                request.kraft_version_feature.max_supported_version};
-  for (const auto& listener : request.listeners)
-    updated.endpoints.push_back({listener.name, {listener.host, listener.port}});
-  if (!voters().contains(updated.key)) return ErrorCode::voter_not_found;
-  const bool reachable = std::ranges::count(updated.endpoints, settings_.controller_listener_names.front(),
-                                            &NamedEndpoint::listener) == 1;
-  if (!reachable || kraft_version() < updated.min_kraft_version ||
-      kraft_version() > updated.max_kraft_version) {
-    return ErrorCode::invalid_request;
+    // So that a tool can make a controller a voter, given only its id.
+    const auto told = introductions_.find(key.id);
+    if (told != introductions_.end() && told->second.voter.key == key && voters().find(key.id) == nullptr)
+      add_node(told->second.voter);
   }
-  if (kraft_version() == 0 || updated == *voters().find(updated.key.id)) return ErrorCode::none;
-  // One change at a time, and none before this epoch has committed a record.
-  if (leaders_high_watermark() < log_->membership_offset()) return ErrorCode::request_timed_out;
-
-  VoterSet set = voters();
-  std::ranges::replace(set.voters, *voters().find(updated.key.id), updated);
-  if (!check(log_->append_as_leader(voters_batch(set, loop_.wall_time_ms()), led_epoch_))) {
-    return ErrorCode::unknown_server_error;
-  }
-  refresh_voters();
-  return ErrorCode::none;
+  reply_when_promised(std::move(reply), std::move(response));
 }
 
 }  // namespace skidway::raft

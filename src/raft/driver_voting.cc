@@ -173,7 +173,7 @@ void Driver::announce_epoch(Leader& leader) {
     Link* link = endpoint ? ready(voting_links_, *endpoint) : nullptr;
     if (link == nullptr) continue;
     auto request =
-        announcement<BeginQuorumEpochRequest>(cluster_id_, self_.id, election_.epoch(), own_endpoints());
+        announcement<BeginQuorumEpochRequest>(cluster_id_, self_.id, election_.epoch(), own_endpoints_);
     request.voter_id = voter.key.id;
     request.topics[0].partitions[0].voter_directory_id = voter.key.directory;
     link->not_before = loop_.now() + timeouts_.silence;
@@ -188,7 +188,7 @@ void Driver::announce_epoch(Leader& leader) {
 // Once to each: a voter that misses it finds out from its next fetch.
 void Driver::announce_resignation(const Resigned& resigned) {
   auto request =
-      announcement<EndQuorumEpochRequest>(cluster_id_, self_.id, election_.epoch(), own_endpoints());
+      announcement<EndQuorumEpochRequest>(cluster_id_, self_.id, election_.epoch(), own_endpoints_);
   for (const ReplicaKey successor : resigned.successors) {
     request.topics[0].partitions[0].preferred_successors.push_back(successor.id);
     request.topics[0].partitions[0].preferred_candidates.push_back({successor.id, successor.directory});

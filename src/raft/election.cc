@@ -1,5 +1,7 @@
 #include "raft/election.h"
 
+#include <utility>
+
 namespace skidway::raft {
 
 NodeId Election::leader() const {
@@ -19,9 +21,14 @@ void Election::start(VoterSet voters, Moment moment) {
 }
 
 void Election::set_voters(VoterSet voters, Moment moment) {
-  const bool was_voter = is_voter();
   voters_ = std::move(voters);
-  if (is_voter() != was_voter && !in<Follower>()) become_unattached(moment);
+  if (Leader* leader = in<Leader>()) {
+    leader->progress.regroup(voters_);
+    deadline_ = std::min(*deadline_, moment.now + timeouts_.silence);
+  } else if (!in<Follower>()) {
+    // The votes that it has gathered were those of other voters.
+    become_unattached(moment);
+  }
 }
 
 void Election::on_deadline(Moment moment) {
@@ -60,6 +67,7 @@ void Election::observe(LeaderEpoch epoch, NodeId leader, Moment moment) {
     become_unattached(moment);
   }
   if (leader.known() && leader != self_.id && !promise_.leader.known()) {
+    lost_promises_ |= std::exchange(in_doubt_, false);
     promise_.leader = leader;
     become_follower(moment);
   }
@@ -67,6 +75,10 @@ void Election::observe(LeaderEpoch epoch, NodeId leader, Moment moment) {
 
 bool Election::on_ballot(const Ballot& ballot, Moment moment) {
   observe(ballot.epoch, NodeId(), moment);
+  if (ballot.log_end > LogEnd() && std::exchange(in_doubt_, false)) {
+    lost_promises_ = true;
+    become_unattached(moment);
+  }
   if (ballot.epoch != promise_.epoch || lost_promises_ || ballot.log_end < moment.log_end) return false;
   if (ballot.pre_vote) return grants_pre_vote(ballot, moment);
   if (promise_.vote.id.known()) {
@@ -76,6 +88,7 @@ bool Election::on_ballot(const Ballot& ballot, Moment moment) {
   }
   if (promise_.leader.known()) return false;
   promise_.vote = ballot.candidate;
+  in_doubt_ = false;
   become_unattached(moment);
   return true;
 }
@@ -157,23 +170,23 @@ void Election::enter(State state, std::optional<Duration> timeout, Moment moment
 }
 
 void Election::become_unattached(Moment moment) {
-  const bool may_stand = is_voter() && !retired_;
-  enter(Unattached{}, may_stand ? std::optional(election_timeout()) : std::nullopt, moment);
+  enter(Unattached{}, may_stand() ? std::optional(election_timeout()) : std::nullopt, moment);
 }
 
 void Election::become_follower(Moment moment) { enter(Follower{}, silence_timeout(), moment); }
 
 void Election::become_prospective(Moment moment) {
-  if (!is_voter() || retired_ || promise_.epoch.value >= INT32_MAX - 1) return become_unattached(moment);
-  enter(Prospective{moment.now, {self_.id}}, election_timeout(), moment);
+  if (!may_stand() || promise_.epoch.value >= INT32_MAX - 1) return become_unattached(moment);
+  enter(Prospective{moment.now, own_vote()}, election_timeout(), moment);
   count_votes(moment);
 }
 
 void Election::become_candidate(Moment moment) {
   promise_ = {promise_.epoch + 1, NodeId(), self_};
+  in_doubt_ = false;
   // One split vote is chance. More mean that the voters need longer than they are given.
   vain_candidacies_ = std::min(vain_candidacies_ + 1, 7);
-  enter(Candidate{{self_.id}, moment.now}, election_timeout() * (1 << std::max(vain_candidacies_ - 2, 0)),
+  enter(Candidate{own_vote(), moment.now}, election_timeout() * (1 << std::max(vain_candidacies_ - 2, 0)),
         moment);
   count_votes(moment);
 }

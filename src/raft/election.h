@@ -7,12 +7,12 @@
 //      | a leader is named                 timeout |   |  +--------- timeout ----------+  | a majority voted
 //      | or heard                                  |   | yields to a better rival         v
 //   (any state)                                    |   v                                Leader
-//      | a higher epoch with no leader          Unattached                                | no majority
-//      fetches,
-//      +------------------------------------------>                                       v a stop, a restart
+//      | a higher epoch with no leader          Unattached           no majority fetches, |
+//      +------------------------------------------>    a stop, a restart, its own removal v
 //                                                 Prospective <------- timeout ------- Resigned
 //
-// An observer only moves between Follower and Unattached.
+// An observer only moves between Follower and Unattached. A voter that is being removed may still stand and
+// lead, without counting itself: it may be the only one that holds the record of its removal.
 #pragma once
 
 #include <optional>
@@ -119,6 +119,11 @@ class Election {
 
   void start(VoterSet voters, Moment moment);
   void set_voters(VoterSet voters, Moment moment);
+  // Whether the newest voters are the first without this node, and are not known to be committed.
+  void set_departing(bool departing) { departing_ = departing; }
+  // For a node that may be new or may have been wiped. It has lost its promises if it hears of a leader, or
+  // of a log with records, before it has voted.
+  void doubt_promises() { in_doubt_ = true; }
   // Only while it follows a leader that it has caught up with.
   void restore_promises() { lost_promises_ = false; }
   void on_deadline(Moment moment);
@@ -142,6 +147,8 @@ class Election {
   void retire(Moment moment);
 
  private:
+  bool may_stand() const { return (is_voter() || (departing_ && !lost_promises_)) && !retired_; }
+  std::set<NodeId> own_vote() const { return is_voter() ? std::set{self_.id} : std::set<NodeId>(); }
   void enter(State state, std::optional<Duration> timeout, Moment moment);
   void become_unattached(Moment moment);
   void become_follower(Moment moment);
@@ -165,6 +172,8 @@ class Election {
   int vain_candidacies_ = 0;
   bool pause_excused_ = false;
   bool retired_ = false;
+  bool departing_ = false;
+  bool in_doubt_ = false;
 };
 
 }  // namespace skidway::raft

@@ -10,6 +10,8 @@ namespace {
 
 constexpr const char* promise_name = "/quorum-state";
 constexpr const char* lost_promises_name = "/lost-promises";
+constexpr const char* replaces_voter_name = "/replaces-voter";
+constexpr const char* was_voter_name = "/was-voter";
 constexpr const char* has_promised_name = "/has-promised";
 
 std::string snapshot_name(LogEnd id) {
@@ -86,6 +88,18 @@ Result<> Files::set_lost_promises(bool lost) const {
   SKIDWAY_TRY(disk_->make_directories(folder_));
   return disk_->replace_file(path,
                              as_bytes("This node does not vote until it has caught up with the leader.\n"));
+}
+
+Seat Files::seat() const {
+  if (disk_->exists(folder_ + was_voter_name)) return Seat::given_up;
+  return disk_->exists(folder_ + replaces_voter_name) ? Seat::claimed : Seat::none;
+}
+
+Result<> Files::set_seat(Seat seat) const {
+  SKIDWAY_CHECK(seat != Seat::none, "a seat is never taken back");
+  const char* name = seat == Seat::claimed ? replaces_voter_name : was_voter_name;
+  SKIDWAY_TRY(disk_->open(folder_ + name, runtime::OpenMode::write));
+  return disk_->sync_directory(folder_);
 }
 
 std::string Files::snapshot_path(LogEnd id) const { return folder_ + "/" + snapshot_name(id); }

@@ -14,6 +14,13 @@ namespace skidway::raft {
 constexpr std::string_view metadata_topic = "__cluster_metadata";
 constexpr Uuid metadata_topic_id{0, 1};
 
+// How far a directory has come in getting among the voters without a command. It does so once at the most.
+enum class Seat : uint8_t {
+  none,
+  claimed,   // It takes the place of another directory of its node, which may already be removed.
+  given_up,  // It has been a voter, and was removed.
+};
+
 class Files {
  public:
   Files(runtime::Disk& disk, const std::string& log_directory)
@@ -36,6 +43,9 @@ class Files {
   // The mark of a node that may have voted with a disk that it no longer has.
   bool has_lost_promises() const;
   Result<> set_lost_promises(bool lost) const;
+
+  Seat seat() const;
+  Result<> set_seat(Seat seat) const;
 
   // The snapshot that ends at offset 0 is the zero checkpoint, which holds what formatting decided.
   std::string snapshot_path(LogEnd id) const;

@@ -1,6 +1,7 @@
 #include "raft/metadata_log.h"
 
 #include <array>
+#include <ranges>
 
 #include "base/big_endian.h"
 
@@ -11,6 +12,10 @@ constexpr size_t slice_bytes = size_t{256} * 1024;
 
 // The offset and its complement, so that a torn write is noticed.
 using CommitMark = std::array<uint8_t, 16>;
+
+bool lists(const Membership& membership, ReplicaKey key) {
+  return membership.kraft_version > 0 && membership.voters.contains(key);
+}
 
 }  // namespace
 
@@ -73,6 +78,24 @@ LogEnd MetadataLog::end_of_epoch(LeaderEpoch epoch) const {
   const Offset offset = log_.end_of_epoch(epoch).end_offset;
   if (offset > log_.start_offset()) return {log_.epoch_of(offset - 1), offset};
   return snapshot_id_.value_or(LogEnd());
+}
+
+bool MetadataLog::was_committed_as_voter(ReplicaKey key) const {
+  return std::any_of(memberships_.begin(), memberships_.upper_bound(committed_),
+                     [key](const auto& entry) { return lists(entry.second, key); });
+}
+
+bool MetadataLog::is_removing(ReplicaKey key) const {
+  return committed_ < membership_offset() && !lists(membership(), key) &&
+         lists(membership_at(membership_offset() - 1), key);
+}
+
+const Voter* MetadataLog::last_listed(NodeId id) const {
+  for (const auto& [offset, membership] : memberships_ | std::views::reverse) {
+    const Voter* voter = membership.voters.find(id);
+    if (voter != nullptr && membership.kraft_version > 0) return voter;
+  }
+  return nullptr;
 }
 
 Result<> MetadataLog::mark_commit() {

@@ -33,6 +33,12 @@ class MetadataLog {
   }
   // Where the batch with the last change ends. 0 if the voters come from the settings or from formatting.
   Offset membership_offset() const { return memberships_.rbegin()->first; }
+  // These three look as far back as the snapshot that was last loaded, and only under kraft.version 1.
+  bool was_committed_as_voter(ReplicaKey key) const;
+  // Whether the last change removes that voter, and is not known to be committed.
+  bool is_removing(ReplicaKey key) const;
+  // The newest entry with that id, whatever its directory. Null if there is none.
+  const Voter* last_listed(NodeId id) const;
 
   Offset committed() const { return committed_; }
   // For a log that is known to match the leader's. It never falls, and never passes the end.

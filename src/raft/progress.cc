@@ -19,11 +19,20 @@ void Progress::on_fetch(const VoterSet& voters, ReplicaKey replica, Offset end_o
     known.end_offset = end_offset;
   }
   known.fetched = now;
+  known.directory = replica.directory;
   known.leader_end_when_fetched = leader_end;
 }
 
 void Progress::forget_silent_observers(Instant now) {
   std::erase_if(observers_, [now](const auto& entry) { return entry.second.fetched < now - 5min; });
+}
+
+void Progress::regroup(const VoterSet& voters) {
+  std::erase_if(voters_,
+                [&](const auto& entry) { return !voters.contains({entry.first, entry.second.directory}); });
+  for (const Voter& one : voters.voters) {
+    if (const auto promoted = observers_.extract(one.key)) voters_[one.key.id] = promoted.mapped();
+  }
 }
 
 Offset Progress::majority_offset(const VoterSet& voters, Offset leader_synced) const {
@@ -38,7 +47,7 @@ Offset Progress::majority_offset(const VoterSet& voters, Offset leader_synced) c
 
 bool Progress::majority_fetched_since(const VoterSet& voters, Instant since) const {
   const size_t count = std::ranges::count_if(voters.voters, [&](const Voter& one) {
-    return one.key.id == leader_ || voter(one.key.id).fetched >= since;
+    return one.key.id == leader_ || voter(one.key.id).fetched >= since || observer(one.key).fetched >= since;
   });
   return count >= voters.majority();
 }
@@ -56,6 +65,11 @@ std::vector<ReplicaKey> Progress::successors(const VoterSet& voters) const {
 Progress::Replica Progress::voter(NodeId id) const {
   const auto found = voters_.find(id);
   return found == voters_.end() ? Replica() : found->second;
+}
+
+Progress::Replica Progress::observer(ReplicaKey key) const {
+  const auto found = observers_.find(key);
+  return found == observers_.end() ? Replica() : found->second;
 }
 
 }  // namespace skidway::raft

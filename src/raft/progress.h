@@ -17,6 +17,7 @@ class Progress {
     std::optional<Instant> fetched;
     std::optional<Instant> caught_up;
     Offset leader_end_when_fetched;
+    Uuid directory;  // That it last fetched with.
   };
 
   // Observers that have been silent for long are forgotten, and no more than this many are remembered.
@@ -30,14 +31,18 @@ class Progress {
   void on_fetch(const VoterSet& voters, ReplicaKey replica, Offset end_offset, Offset leader_end,
                 Instant now);
   void forget_silent_observers(Instant now);
+  // Keeps what is known of an observer that now votes, and forgets a replica that no longer does.
+  void regroup(const VoterSet& voters);
 
   // What a majority holds. Unknown until that includes a record of this epoch.
   Offset majority_offset(const VoterSet& voters, Offset leader_synced) const;
+  // `voters` may be a set that is only proposed.
   bool majority_fetched_since(const VoterSet& voters, Instant since) const;
   // The other voters, those with the most of the log first.
   std::vector<ReplicaKey> successors(const VoterSet& voters) const;
 
   Replica voter(NodeId id) const;
+  Replica observer(ReplicaKey key) const;
   const std::map<ReplicaKey, Replica>& observers() const { return observers_; }
 
  private:

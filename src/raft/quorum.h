@@ -17,6 +17,8 @@
 #include "runtime/loop.h"
 
 namespace skidway::protocol {
+struct AddRaftVoterRequest;
+struct AddRaftVoterResponse;
 struct BeginQuorumEpochRequest;
 struct BeginQuorumEpochResponse;
 struct DescribeQuorumRequest;
@@ -27,6 +29,8 @@ struct FetchRequest;
 struct FetchResponse;
 struct FetchSnapshotRequest;
 struct FetchSnapshotResponse;
+struct RemoveRaftVoterRequest;
+struct RemoveRaftVoterResponse;
 struct UpdateRaftVoterRequest;
 struct UpdateRaftVoterResponse;
 struct VoteRequest;
@@ -82,6 +86,8 @@ class Listener {
 struct Identity {
   std::string cluster_id;
   Uuid directory_id;  // Of the metadata log's directory.
+  // Then nothing says whether a voter with an empty log is new, or has been wiped.
+  bool formatted_by_hand = false;
 };
 
 // Where a controller tells the others to reach it.
@@ -119,6 +125,9 @@ class Quorum {
   virtual Offset end_offset() const = 0;
   // Gives up leading, if this node still leads in `epoch`.
   virtual void resign(LeaderEpoch epoch) = 0;
+  // Raises kraft.version to 1 by appending the voters, each with the directory that it fetches with.
+  // `Failure::refused` unless this node leads in `epoch`; `Failure::invalid` while a voter does not fetch.
+  virtual Result<> make_dynamic(LeaderEpoch epoch, bool validate_only) = 0;
 
   // As the listeners were last told.
   virtual Leadership leadership() const = 0;
@@ -147,6 +156,11 @@ class Quorum {
                       Reply<protocol::DescribeQuorumResponse> reply) = 0;
   virtual void handle(protocol::UpdateRaftVoterRequest request, int16_t version,
                       Reply<protocol::UpdateRaftVoterResponse> reply) = 0;
+  // Brokers forward these two. A change waits a few seconds for its turn, and for the voters to show life.
+  virtual void handle(protocol::AddRaftVoterRequest request, int16_t version,
+                      Reply<protocol::AddRaftVoterResponse> reply) = 0;
+  virtual void handle(protocol::RemoveRaftVoterRequest request, int16_t version,
+                      Reply<protocol::RemoveRaftVoterResponse> reply) = 0;
 };
 
 }  // namespace skidway::raft

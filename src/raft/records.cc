@@ -87,6 +87,12 @@ Bytes voters_batch(const VoterSet& voters, int64_t timestamp_ms) {
   return batch.finish();
 }
 
+Bytes membership_batch(const Membership& membership, int64_t timestamp_ms) {
+  BatchBuilder batch;
+  add_membership(batch, membership, timestamp_ms);
+  return batch.finish();
+}
+
 Result<std::vector<DecodedBatch>> decode_batches(const Bytes& batches, Decode what) {
   std::vector<DecodedBatch> decoded;
   protocol::Decompressor decompressor;

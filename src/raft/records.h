@@ -35,6 +35,8 @@ Bytes data_batch(std::span<const Bytes> values, int64_t timestamp_ms);
 Bytes leader_change_batch(NodeId leader, const VoterSet& voters, const std::set<NodeId>& granted,
                           bool record_voters, int64_t timestamp_ms);
 Bytes voters_batch(const VoterSet& voters, int64_t timestamp_ms);
+// The version as well as the voters.
+Bytes membership_batch(const Membership& membership, int64_t timestamp_ms);
 
 enum class Decode : uint8_t { everything, control_records };
 

@@ -5,11 +5,13 @@
 #include <deque>
 
 #include "metadata/records.h"
+#include "protocol/messages/add_raft_voter_request.h"
 #include "protocol/messages/begin_quorum_epoch_request.h"
 #include "protocol/messages/describe_quorum_request.h"
 #include "protocol/messages/end_quorum_epoch_request.h"
 #include "protocol/messages/fetch_request.h"
 #include "protocol/messages/fetch_snapshot_request.h"
+#include "protocol/messages/remove_raft_voter_request.h"
 #include "protocol/messages/update_raft_voter_request.h"
 #include "protocol/messages/vote_request.h"
 #include "sim/runtime/world.h"
@@ -63,6 +65,9 @@ class ScriptedQuorum final : public raft::Quorum {
   void handle(FetchSnapshotRequest, int16_t, Reply<FetchSnapshotResponse>) override {}
   void handle(DescribeQuorumRequest, int16_t, Reply<DescribeQuorumResponse>) override {}
   void handle(UpdateRaftVoterRequest, int16_t, Reply<UpdateRaftVoterResponse>) override {}
+  void handle(AddRaftVoterRequest, int16_t, Reply<AddRaftVoterResponse>) override {}
+  void handle(RemoveRaftVoterRequest, int16_t, Reply<RemoveRaftVoterResponse>) override {}
+  Result<> make_dynamic(LeaderEpoch, bool) override { return fail(Failure::refused, "it is dynamic"); }
 
   raft::VoterSet voter_set;
   std::deque<raft::CommittedBatch> uncommitted;

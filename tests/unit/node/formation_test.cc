@@ -9,6 +9,7 @@
 #include "protocol/messages/describe_cluster_request.h"
 #include "raft/files.h"
 #include "rpc/server.h"
+#include "sim/runtime/dying_disk.h"
 #include "sim/runtime/world.h"
 
 namespace skidway::node {
@@ -173,39 +174,6 @@ TEST(Formation, ALoneNodeFormatsItselfAndLaterANewDiskButNotOverItsLostMetadata)
   EXPECT_TRUE(node.storage->error().message.contains("/a is empty, but"));
 }
 
-// Fails from its nth change on.
-class DyingDisk final : public runtime::Disk {
- public:
-  DyingDisk(sim::SimDisk& disk, int changes) : disk_(disk), left_(changes) {}
-
-  Result<std::shared_ptr<runtime::File>> open(const std::string& path, runtime::OpenMode mode) override {
-    return step().open(path, mode);
-  }
-  Result<std::shared_ptr<runtime::File>> lock(const std::string& path) override { return step().lock(path); }
-  bool exists(const std::string& path) override { return disk_.exists(path); }
-  Result<std::vector<runtime::DirectoryEntry>> list(const std::string& path) override {
-    return disk_.list(path);
-  }
-  Result<> make_directory(const std::string& path) override { return step().make_directory(path); }
-  Result<> rename(const std::string& from, const std::string& to) override { return step().rename(from, to); }
-  Result<> remove(const std::string& path) override { return step().remove(path); }
-  Result<> sync_directory(const std::string& path) override { return step().sync_directory(path); }
-  Result<runtime::FileStatus> status(const std::string& path) override { return disk_.status(path); }
-  Result<> set_modified(const std::string& path, int64_t ms) override {
-    return step().set_modified(path, ms);
-  }
-  Result<runtime::Space> space(const std::string& path) override { return disk_.space(path); }
-
- private:
-  sim::SimDisk& step() {
-    disk_.failing = disk_.failing_syncs = left_-- <= 0;
-    return disk_;
-  }
-
-  sim::SimDisk& disk_;
-  int left_;
-};
-
 struct Formatting : testing::Test {
   Result<Formatted> format_with(const std::string& properties, const FormatOptions& options) {
     return format(disk, random, 0, settings_of(properties), options);
@@ -225,7 +193,7 @@ TEST_F(Formatting, APowerCutAtAnyStepLeavesDirectoriesEmptyOrWhole) {
   for (int changes = 0; !finished; ++changes) {
     for (uint64_t seed = 1; seed <= 5; ++seed) {
       sim::SimDisk fresh(seed);
-      DyingDisk dying(fresh, changes);
+      sim::DyingDisk dying(fresh, changes);
       finished = format(dying, random, 0, settings, {"id"}).has_value();
       fresh.failing = fresh.failing_syncs = false;
       fresh.cut_power();

@@ -6,12 +6,15 @@
 
 #include <deque>
 
+#include "protocol/messages/add_raft_voter_request.h"
 #include "protocol/messages/api_versions_request.h"
 #include "protocol/messages/begin_quorum_epoch_request.h"
 #include "protocol/messages/describe_quorum_request.h"
 #include "protocol/messages/end_quorum_epoch_request.h"
 #include "protocol/messages/fetch_request.h"
 #include "protocol/messages/fetch_snapshot_request.h"
+#include "protocol/messages/remove_raft_voter_request.h"
+#include "protocol/messages/update_raft_voter_request.h"
 #include "protocol/messages/vote_request.h"
 #include "raft/files.h"
 #include "rpc/server.h"
@@ -39,7 +42,8 @@ class Node : Listener {
   bool leads() const { return running() && quorum->leadership().leader == id; }
 
   void start() {
-    const config::Settings settings = config::Settings::from(properties).value();
+    config::Settings settings = config::Settings::from(properties).value();
+    settings.set_host_name(machine.host());
     ASSERT_TRUE(machine.disk().make_directories("/data"));
     loop = &machine.add_loop();
     auto opened =
@@ -47,8 +51,9 @@ class Node : Listener {
     ASSERT_TRUE(opened) << opened.error().message;
     quorum = std::move(*opened);
     if (settings.is_controller) {
+      const uint16_t port = settings.listeners.at(0).endpoint.port;
       server_ =
-          rpc::Server::listen(*loop, {"", 9093}, [this](rpc::Request request) { serve(request); }).value();
+          rpc::Server::listen(*loop, {"", port}, [this](rpc::Request request) { serve(request); }).value();
     }
     delivered = high_watermark_ = Offset(0);
     snapshot.reset();
@@ -65,8 +70,25 @@ class Node : Listener {
     ASSERT_TRUE(machine.disk().remove("/data"));
     machine.disk().sync_everything();
   }
+  // As it would come out of joining the cluster with an empty disk.
+  void replace_disk() {
+    if (running()) kill();
+    wipe();
+    ++identity.directory_id.high;
+    ASSERT_TRUE(files().set_lost_promises(true));
+  }
+  ReplicaKey key() const { return {id, identity.directory_id}; }
+  protocol::AddRaftVoterRequest addition() const {
+    return {"cluster", 30'000, id, identity.directory_id, {{"CONTROLLER", machine.host(), 9093}}};
+  }
+  protocol::RemoveRaftVoterRequest removal() const { return {"cluster", id, identity.directory_id}; }
+  // Without waiting for the answer.
+  template <class Request>
+  void tell(Request request) {
+    quorum->handle(std::move(request), Request::max_version, [](const typename Request::Response&) {});
+  }
 
-  const NodeId id;
+  NodeId id;
   sim::Machine& machine;
   config::Properties properties;
   Identity identity{"cluster", {1, static_cast<uint64_t>(id.value)}};
@@ -112,6 +134,8 @@ class Node : Listener {
       response.api_keys = {
           {std::to_underlying(Requests::api_key), Requests::min_version, Requests::max_version}...};
       response.api_keys.front().max_version = newest_vote_version;
+      response.api_keys.push_back({std::to_underlying(protocol::ApiKey::api_versions), 0, 4});
+      response.supported_features = {{"kraft.version", 0, newest_kraft_version}};
       return request.reply(rpc::Reply::of(protocol::encode(response, version)));
     }
     ((request.api_key() == Requests::api_key ? serve_as<Requests>(request) : void()), ...);
@@ -127,8 +151,9 @@ class Node : Listener {
   }
   void serve(rpc::Request& request) {
     serve_any_of<protocol::VoteRequest, protocol::BeginQuorumEpochRequest, protocol::EndQuorumEpochRequest,
-                 protocol::FetchRequest, protocol::FetchSnapshotRequest, protocol::DescribeQuorumRequest>(
-        request);
+                 protocol::FetchRequest, protocol::FetchSnapshotRequest, protocol::DescribeQuorumRequest,
+                 protocol::AddRaftVoterRequest, protocol::RemoveRaftVoterRequest,
+                 protocol::UpdateRaftVoterRequest>(request);
   }
 
   History& history_;
@@ -170,7 +195,40 @@ struct Cluster {
     }
   }
 
-  Node& observer() { return nodes.back(); }
+  Node& observer() {
+    return *std::ranges::find(nodes, "broker", [](Node& node) { return node.properties["process.roles"]; });
+  }
+  // An empty controller that is not a voter, on a machine of its own. By default it has a new id.
+  Node& add_controller(std::optional<NodeId> id = {}) {
+    const int number = static_cast<int>(nodes.size()) + 1;
+    config::Properties properties = nodes[0].properties;
+    properties.erase("controller.quorum.voters");
+    properties["node.id"] = id.value_or(NodeId(number)).to_string();
+    properties["listeners"] = fmt::format("CONTROLLER://n{}:9093", number);
+    properties["controller.quorum.bootstrap.servers"] = "n1:9093,n2:9093,n3:9093";
+    Node& node = nodes.emplace_back(world, history, number, std::move(properties));
+    node.id = id.value_or(node.id);
+    EXPECT_TRUE(node.files().set_lost_promises(true));
+    return node;
+  }
+  template <class Request>
+  typename Request::Response ask(Node& node, Request request) {
+    std::optional<typename Request::Response> answer;
+    node.quorum->handle(std::move(request), Request::max_version,
+                        [&](typename Request::Response response) { answer = std::move(response); });
+    EXPECT_TRUE(world.run_until([&] { return answer.has_value(); }));
+    return answer.value();
+  }
+  // Whether every running node comes to have just these voters.
+  bool comes_to_have_voters(const std::vector<Node*>& voters) {
+    const auto has_them = [&](Node& node) {
+      return !node.running() ||
+             (node.quorum->kraft_version() == 1 && node.quorum->voters().size() == voters.size() &&
+              std::ranges::all_of(voters,
+                                  [&](Node* voter) { return node.quorum->voters().contains(voter->key()); }));
+    };
+    return world.run_until([&] { return std::ranges::all_of(nodes, has_them); }, 10s);
+  }
   void start_all() {
     for (Node& node : nodes) {
       if (!node.running()) node.start();

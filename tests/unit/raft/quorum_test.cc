@@ -1,5 +1,4 @@
 #include "cluster.h"
-#include "protocol/messages/update_raft_voter_request.h"
 #include "raft/leader_channel.h"
 
 namespace skidway::raft {
@@ -10,15 +9,6 @@ using protocol::DescribeQuorumResponse;
 using protocol::ErrorCode;
 
 const DescribeQuorumRequest describe_request{{{std::string(metadata_topic), {{0}}}}};
-
-template <class Request>
-typename Request::Response ask(Cluster& cluster, Node& node, Request request) {
-  std::optional<typename Request::Response> answer;
-  node.quorum->handle(std::move(request), Request::max_version,
-                      [&](typename Request::Response response) { answer = std::move(response); });
-  EXPECT_TRUE(cluster.world.run_until([&] { return answer.has_value(); }));
-  return answer.value();
-}
 
 // Every test runs under both ways of knowing the voters.
 struct Quorums : testing::TestWithParam<int16_t> {};
@@ -311,7 +301,7 @@ TEST(Quorum, AVoteIsOnDiskBeforeItIsAnswered) {
         voter.id,
         {{std::string(metadata_topic),
           {{0, LeaderEpoch(1), NodeId(candidate), {}, {}, LeaderEpoch(0), Offset(0)}}}}};
-    return ask(cluster, voter, ballot).topics.at(0).partitions.at(0).vote_granted;
+    return cluster.ask(voter, ballot).topics.at(0).partitions.at(0).vote_granted;
   };
   voter.machine.pool_delay = 1s;
   voter.machine.disk().loses_all_unsynced = true;
@@ -344,16 +334,16 @@ TEST(Quorum, ImpossibleRequestsAreRefusedAndChangeNothing) {
   ASSERT_TRUE(cluster.commits());
   Node& leader = *cluster.leader();
   const Leadership before = leader.quorum->leadership();
-  EXPECT_EQ(ask(cluster, leader, protocol::VoteRequest()).error_code, ErrorCode::invalid_request);
+  EXPECT_EQ(cluster.ask(leader, protocol::VoteRequest()).error_code, ErrorCode::invalid_request);
   const protocol::VoteRequest last_epoch{
       "cluster", leader.id, {{std::string(metadata_topic), {{0, LeaderEpoch(INT32_MAX), NodeId(9)}}}}};
-  EXPECT_FALSE(ask(cluster, leader, last_epoch).topics.at(0).partitions.at(0).vote_granted);
+  EXPECT_FALSE(cluster.ask(leader, last_epoch).topics.at(0).partitions.at(0).vote_granted);
   protocol::FetchRequest fetch;
   fetch.topics = {{"", metadata_topic_id, {{0, before.epoch, Offset(-7), before.epoch}}}};
-  EXPECT_EQ(ask(cluster, leader, fetch).responses.at(0).partitions.at(0).error_code,
+  EXPECT_EQ(cluster.ask(leader, fetch).responses.at(0).partitions.at(0).error_code,
             ErrorCode::invalid_request);
   fetch.topics[0].partitions[0].fetch_offset = Offset(INT64_MAX);
-  EXPECT_EQ(ask(cluster, leader, fetch).responses.at(0).partitions.at(0).diverging_epoch.end_offset,
+  EXPECT_EQ(cluster.ask(leader, fetch).responses.at(0).partitions.at(0).diverging_epoch.end_offset,
             leader.quorum->end_offset());
   EXPECT_EQ(leader.quorum->leadership(), before);
 }
@@ -366,13 +356,13 @@ TEST(Quorum, AVotersAddressChangesWhenAppendedOneChangeAtATimeAndReachesEveryNod
   Node& moved = cluster.other_voter_than(leader);
   protocol::UpdateRaftVoterRequest request{"cluster", leader.quorum->leadership().epoch, moved.id,
                                            {9, 9},    {{"CONTROLLER", "elsewhere", 1}},  {0, 1}};
-  EXPECT_EQ(ask(cluster, leader, request).error_code, ErrorCode::voter_not_found);
+  EXPECT_EQ(cluster.ask(leader, request).error_code, ErrorCode::voter_not_found);
   request.voter_directory_id = moved.identity.directory_id;
-  EXPECT_EQ(ask(cluster, leader, request).error_code, ErrorCode::none);
+  EXPECT_EQ(cluster.ask(leader, request).error_code, ErrorCode::none);
   EXPECT_LT(leader.quorum->high_watermark(), leader.quorum->end_offset());
   EXPECT_EQ(leader.quorum->voters().find(moved.id)->endpoints.at(0).endpoint.host, "elsewhere");
   request.listeners[0].host = "too-soon";
-  EXPECT_EQ(ask(cluster, leader, request).error_code, ErrorCode::request_timed_out);
+  EXPECT_EQ(cluster.ask(leader, request).error_code, ErrorCode::request_timed_out);
   ASSERT_TRUE(cluster.commits());
   EXPECT_EQ(cluster.observer().quorum->voters().find(moved.id)->endpoints.at(0).endpoint.host, "elsewhere");
 }
@@ -436,12 +426,25 @@ void disturb(Cluster& cluster, bool may_wipe) {
   }
 }
 
-TEST_P(Quorums, NothingCommittedChangesOrVanishesUnderKillsPowerCutsAndCutLinks) {
+// Often several at once, and to a leader that has been deposed.
+void change_voters(Cluster& cluster) {
+  runtime::Random& random = cluster.world.random();
+  for (Node& leader : cluster.nodes) {
+    Node& node = cluster.nodes[random.below(cluster.nodes.size())];
+    if (!leader.leads() || &node == &cluster.observer()) continue;
+    leader.quorum->voters().contains(node.key()) ? leader.tell(node.removal()) : leader.tell(node.addition());
+  }
+}
+
+// Returns how often voters were added or removed.
+std::ptrdiff_t run_under_faults(int16_t kraft_version, bool changes_voters) {
   const char* seeds = std::getenv("SKIDWAY_QUORUM_SEEDS");
   size_t epochs = 0;
-  for (int seed = 1; seed <= (seeds != nullptr ? std::atoi(seeds) : 100) && !HasFailure(); ++seed) {
+  std::ptrdiff_t changes = 0;
+  for (int seed = 1; seed <= (seeds != nullptr ? std::atoi(seeds) : 100) && !testing::Test::HasFailure();
+       ++seed) {
     SCOPED_TRACE(seed);
-    Cluster cluster(seed, seed % 2 == 0 ? 3 : 5, GetParam());
+    Cluster cluster(seed, seed % 2 == 0 ? 3 : 5, kraft_version);
     runtime::Random& random = cluster.world.random();
     for (Node& node : cluster.nodes) node.machine.pool_delay = random.between(1ms, 30ms);
     cluster.start_all();
@@ -451,17 +454,28 @@ TEST_P(Quorums, NothingCommittedChangesOrVanishesUnderKillsPowerCutsAndCutLinks)
         if (node.leads()) std::ignore = cluster.append(node);
       }
       cluster.world.run_for(random.between(0ms, random.one_in(4) ? 600ms : 8ms));
-      if (random.one_in(2)) disturb(cluster, GetParam() == 0);
+      if (changes_voters && random.one_in(2)) change_voters(cluster);
+      if (random.one_in(changes_voters ? 4 : 2)) disturb(cluster, kraft_version == 0);
     }
     cluster.world.heal();
     cluster.start_all();
     const Offset last_committed =
         cluster.history.batches.empty() ? Offset() : cluster.history.batches.rbegin()->first;
-    ASSERT_TRUE(cluster.commits());
+    EXPECT_TRUE(cluster.commits());
     for (const Node& node : cluster.nodes) EXPECT_GT(node.delivered, last_committed);
     epochs += cluster.history.leaders.size();
+    changes += cluster.world.times_logged("ing voter ");
   }
   EXPECT_GT(epochs, 40);
+  return changes;
+}
+
+TEST_P(Quorums, NothingCommittedChangesOrVanishesUnderKillsPowerCutsAndCutLinks) {
+  run_under_faults(GetParam(), false);
+}
+
+TEST(Quorum, NothingCommittedChangesOrVanishesWhileTheVotersChangeUnderFaults) {
+  EXPECT_GT(run_under_faults(1, true), 100);
 }
 
 }  // namespace

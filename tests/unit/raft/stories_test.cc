@@ -66,11 +66,25 @@ class Stage {
       return std::ranges::count(batch.second.second, value, &Bytes::text) > 0;
     });
   }
-  bool lose_disk(Node& loser) {
-    loser.kill();
-    loser.wipe();
-    loser.identity.directory_id = {9, 9};
-    return loser.files().set_lost_promises(true).has_value();
+  bool make_dynamic() {
+    Node& leader = *cluster_->leader();
+    return leader.quorum->make_dynamic(leader.quorum->leadership().epoch, false) && cluster_->commits();
+  }
+  bool arrive(std::optional<NodeId> id) {
+    cast_.push_back(&cluster_->add_controller(id));
+    cast_.back()->start();
+    return true;
+  }
+  // "abd" stands for a, b and d.
+  std::vector<Node*> nodes(const std::string& names) {
+    std::vector<Node*> named;
+    for (const char name : names) named.push_back(&node({name}));
+    return named;
+  }
+  bool counts_on(Node& viewer, const std::string& names) {
+    const VoterSet& voters = viewer.quorum->voters();
+    return voters.size() == names.size() &&
+           std::ranges::all_of(nodes(names), [&](Node* voter) { return voters.contains(voter->key()); });
   }
 
   uint64_t seed_;
@@ -83,7 +97,7 @@ class Stage {
        [this](const Words& w) { return cluster_->world.run_for(Millis(std::stoi(w[0]))), true; }},
       {"? crashes", [this](const Words& w) { return node(w[0]).kill(), true; }},
       {"? loses power", [this](const Words& w) { return node(w[0]).cut_power(), true; }},
-      {"? loses its disk", [this](const Words& w) { return lose_disk(node(w[0])); }},
+      {"? loses its disk", [this](const Words& w) { return node(w[0]).replace_disk(), true; }},
       {"? starts", [this](const Words& w) { return node(w[0]).start(), true; }},
       {"? is cut off", [this](const Words& w) { return cluster_->isolate(node(w[0])), true; }},
       {"? is cut off from ?",
@@ -103,6 +117,18 @@ class Stage {
       {"? resigns", [this](const Words& w) { return soon([&] { return !node(w[0]).leads(); }); }},
       {"? is committed", [this](const Words& w) { return soon([&] { return committed(w[0]); }); }},
       {"? is not committed", [this](const Words& w) { return !soon([&] { return committed(w[0]); }); }},
+      {"the quorum is dynamic", [this](const Words&) { return make_dynamic(); }},
+      {"another controller starts", [this](const Words&) { return arrive({}); }},
+      {"another controller starts with the id of ?",
+       [this](const Words& w) { return arrive(node(w[0]).id); }},
+      {"? is asked to add ?",
+       [this](const Words& w) { return node(w[0]).tell(node(w[1]).addition()), true; }},
+      {"? is asked to remove ?",
+       [this](const Words& w) { return node(w[0]).tell(node(w[1]).removal()), true; }},
+      {"? counts on ?", [this](const Words& w) { return soon([&] { return counts_on(node(w[0]), w[1]); }); }},
+      {"? goes on counting on ?",
+       [this](const Words& w) { return !soon([&] { return !counts_on(node(w[0]), w[1]); }); }},
+      {"the voters are ?", [this](const Words& w) { return cluster_->comes_to_have_voters(nodes(w[0])); }},
       {"all agree", [this](const Words&) { return cluster_->commits(); }},
   };
 };
