@@ -34,7 +34,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path)
     parser.add_argument("--minutes", type=float, default=45)
-    parser.add_argument("--suite", choices=("Faults", "Groups", "Transactions"), default="Faults")
+    parser.add_argument("--suite", choices=("Faults", "Groups", "Transactions", "Voters"), default="Faults")
     options = parser.parse_args()
     deadline, failed = time.monotonic() + 60 * options.minutes, Event()
     cores = len(os.sched_getaffinity(0))

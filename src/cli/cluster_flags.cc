@@ -2,6 +2,7 @@
 // in a header of its own.
 
 #include "cli/cluster_status.h"
+#include "cli/controllers.h"
 #include "cli/doctor.h"
 #include "cli/flags.h"
 
@@ -50,6 +51,41 @@ void add_doctor(Commands& commands, CLI::App& app) {
       ->needs(bundle);
 }
 
+void add_quorum_commands(Commands& commands, CLI::App& cluster) {
+  auto& options = commands.options<ControllerOptions>();
+  CLI::App& add = commands.add_tool(cluster, "add-controller", "Make a running controller a voter",
+                                    add_controller, options);
+  CLI::App& remove = commands.add_tool(cluster, "remove-controller", "Take a controller out of the voters",
+                                       remove_controller, options);
+  for (CLI::App* each : {&add, &remove})
+    each->add_option("id,--controller-id", options.id, "Its node.id")
+        ->required()
+        ->check(between(0, INT32_MAX));
+  add.add_option("--address", options.address,
+                 "Its controller listener as host:port; only needed beside Kafka's nodes");
+  commands.add_yes(remove);
+  commands.add_tool(cluster, "make-dynamic",
+                    "Move the voters from controller.quorum.voters into the log, for good",
+                    make_quorum_dynamic, options);
+
+  auto& recovery = commands.options<RecoverOptions>();
+  ToolOptions& tool = commands.tool();
+  CLI::App& recover = commands.add_command(
+      cluster, "recover", "Rebuild, offline, a quorum whose majority is gone for good",
+      [&tool, &recovery] { return Commands::status_of(recover_quorum(tool, recovery), tool.json); });
+  recover
+      .add_option("-c,--config", recovery.file,
+                  "The server.properties of the stopped controller that is to begin the new quorum")
+      ->required();
+  recover
+      .add_option("--from", recovery.from,
+                  "Another node's metadata.log.dir, or a copy of it; may be repeated")
+      ->check(not_empty());
+  recover.add_flag("--dry-run", recovery.dry_run, "Only compare the copies, and say what may be lost");
+  recover.add_flag("--json", tool.json, "Print JSON");
+  commands.add_yes(recover);
+}
+
 }  // namespace
 
 void add_cluster_commands(Commands& commands, CLI::App& app) {
@@ -57,6 +93,7 @@ void add_cluster_commands(Commands& commands, CLI::App& app) {
   cluster.require_subcommand(1);
   add_status(commands, cluster);
   add_doctor(commands, app);
+  add_quorum_commands(commands, cluster);
 }
 
 }  // namespace skidway::cli

@@ -10,6 +10,7 @@
 #include "node/formation.h"
 #include "node/rooms.h"
 #include "node/security_keeper.h"
+#include "node/strays.h"
 
 namespace skidway::node {
 
@@ -103,6 +104,8 @@ class Node::Parts {
       setup.directories = broker_->online_directories();
       setup.previous_epoch = broker_->previous_epoch();
       setup.on_registered = [this] {
+        if (const Result<> kept = keep_strays_of_a_recovery(); !kept) return end(kept);
+        applied_ = loader_.image();
         broker_->begin(lifecycle_->epoch(), loader_.image(),
                        {.offline = [this](Uuid directory) { lifecycle_->report_offline(directory); },
                         .working = [this](bool working) { lifecycle_->set_ready(working); }});
@@ -114,6 +117,14 @@ class Node::Parts {
     }
     lifecycle_.emplace(loop_, settings_, *quorum_, loader_, std::move(setup));
     lifecycle_->start();
+  }
+
+  Result<> keep_strays_of_a_recovery() {
+    for (const std::string& path : settings_.log_dirs) {
+      if (std::ranges::count(broker_->online_directories(), storage_->directory_id(path)) == 0) continue;
+      SKIDWAY_TRY(keep_strays(loop_.disk(), log_, path, settings_.node_id, *loader_.image()));
+    }
+    return {};
   }
 
   void open_to_clients() {
@@ -137,6 +148,13 @@ class Node::Parts {
           "this cluster has ACLs, which skidway cannot enforce: delete them, or run Kafka on this node"));
     }
     security_.on_image(*image, delta);
+    if (const auto stray = applied_ ? find_stray(settings_.node_id, *applied_, *image) : std::nullopt) {
+      return end(fail(Failure::other,
+                      "the quorum has been rebuilt, and does not know that {} is on this broker. Nothing was "
+                      "deleted: start this node again, and it will set that log aside",
+                      stray->to_string()));
+    }
+    if (applied_) applied_ = image;
     rooms_->on_image(*image, delta);
     if (broker_) broker_->publish(image, delta);
   }
@@ -172,6 +190,7 @@ class Node::Parts {
   Instant started_at_;
   bool running_ = false;
   bool stopping_ = false;
+  std::shared_ptr<const metadata::Image> applied_;  // By the broker, once it has begun.
 
   // Each uses only those above it.
   SecurityKeeper security_{resources_, settings_};

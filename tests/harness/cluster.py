@@ -58,7 +58,7 @@ class Cluster:
         place: Callable[[Node], None] | None = None,
     ) -> None:
         self._ports = ExitStack()
-        self._static_voters = static_voters
+        self.static_voters = static_voters
         self._folder, self._jvm_flags, self._place = folder, jvm_flags, place
         self._settings = dict(settings or {})
         # Replaced where the listener asks for TLS or SASL.
@@ -102,7 +102,7 @@ class Cluster:
             "controller.listener.names": "CONTROLLER",
             "log.dirs": node.data,
         }
-        if self._static_voters:
+        if self.static_voters:
             voters = (f"{voter.id}@{voter.controller_address}" for voter in self.controllers)
             properties["controller.quorum.voters"] = ",".join(voters)
         else:
@@ -147,7 +147,7 @@ class Cluster:
         """Formats them as an operator would, and returns the cluster's id."""
         cluster_id = random_id()
         flags = ["--cluster-id", cluster_id]
-        if not self._static_voters:
+        if not self.static_voters:
             voters = (f"{node.id}@{node.controller_address}:{random_id()}" for node in self.controllers)
             flags += ["--initial-controllers", ",".join(voters)]
         if any(node.kind is Kind.SKIDWAY for node in self.nodes):
@@ -164,7 +164,7 @@ class Cluster:
         node = self._enlist(kind, role)
         node.properties = self._properties_of(node) | self._settings | dict(settings or {})
         if kind is Kind.KAFKA:
-            joins_quorum = Role.CONTROLLER in role and not self._static_voters
+            joins_quorum = Role.CONTROLLER in role and not self.static_voters
             node.format("--cluster-id", cluster_id, *(["--no-initial-controllers"] if joins_quorum else []))
         self.restart(node)
         return node
@@ -174,6 +174,10 @@ class Cluster:
         answer = self.ask(requests.describe_quorum(version=2))
         voters = answer.topics[0].partitions[0].current_voters if answer.topics else []
         return {voter.replica_id: as_text(voter.replica_directory_id) for voter in voters}
+
+    def observers(self) -> set[int]:
+        answer = self.ask(requests.describe_quorum())
+        return {each.replica_id for topic in answer.topics for each in topic.partitions[0].observers}
 
     def wait_for_voters(self, nodes: Sequence[Node]) -> None:
         """Until exactly these nodes vote, with the directories that they have now."""

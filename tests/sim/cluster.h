@@ -41,6 +41,7 @@ class Cluster {
   const Layout& layout() const { return layout_; }
   // For the next start of each node.
   config::Properties& settings() { return layout_.settings; }
+  config::Settings settings_of(int node) const;
   SimDisk::Volume& volume(int node, const char* directory) { return machine(node).disk().volume(directory); }
   Machine& machine(int node) { return nodes_[node].machine; }
   bool running(int node) const { return nodes_[node].process != nullptr; }
@@ -70,7 +71,6 @@ class Cluster {
   };
 
   bool is_broker(int node) const { return layout_.brokers == 0 || node >= layout_.controllers; }
-  config::Settings settings_of(int node) const;
   bool is_excused(int node, const Error& error);
   void on_ended(int node, const Result<>& outcome);
 
