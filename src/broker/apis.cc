@@ -12,6 +12,7 @@
 #include "protocol/messages/add_raft_voter_request.h"
 #include "protocol/messages/allocate_producer_ids_request.h"
 #include "protocol/messages/alter_configs_request.h"
+#include "protocol/messages/alter_partition_reassignments_request.h"
 #include "protocol/messages/alter_partition_request.h"
 #include "protocol/messages/alter_replica_log_dirs_request.h"
 #include "protocol/messages/api_versions_request.h"
@@ -27,6 +28,7 @@
 #include "protocol/messages/delete_groups_request.h"
 #include "protocol/messages/delete_records_request.h"
 #include "protocol/messages/delete_topics_request.h"
+#include "protocol/messages/describe_balance_request.h"
 #include "protocol/messages/describe_cluster_request.h"
 #include "protocol/messages/describe_configs_request.h"
 #include "protocol/messages/describe_groups_request.h"
@@ -62,10 +64,14 @@
 #include "protocol/messages/produce_request.h"
 #include "protocol/messages/remove_raft_voter_request.h"
 #include "protocol/messages/report_log_ends_request.h"
+#include "protocol/messages/report_sizes_request.h"
 #include "protocol/messages/sasl_authenticate_request.h"
 #include "protocol/messages/sasl_handshake_request.h"
+#include "protocol/messages/set_broker_duty_request.h"
+#include "protocol/messages/set_replica_count_request.h"
 #include "protocol/messages/sync_group_request.h"
 #include "protocol/messages/txn_offset_commit_request.h"
+#include "protocol/messages/unregister_broker_request.h"
 #include "protocol/messages/update_raft_voter_request.h"
 #include "protocol/messages/vote_request.h"
 #include "protocol/messages/write_txn_markers_request.h"
@@ -149,6 +155,7 @@ constexpr std::array table{
     row<protocol::DeleteGroupsRequest, By::handler, By::nobody>(),
     row<protocol::ElectLeadersRequest, By::forwarding, By::controller>(),
     row<protocol::IncrementalAlterConfigsRequest, By::screening, By::handler>(),
+    row<protocol::AlterPartitionReassignmentsRequest, By::forwarding, By::controller>(),
     row<protocol::ListPartitionReassignmentsRequest, By::forwarding, By::controller>(),
     row<protocol::OffsetDeleteRequest, By::handler, By::nobody>(),
     row<protocol::VoteRequest, By::nobody, By::quorum>(),
@@ -163,6 +170,7 @@ constexpr std::array table{
     row<protocol::DescribeProducersRequest, By::handler, By::nobody>(),
     row<protocol::BrokerRegistrationRequest, By::nobody, By::controller>(),
     row<protocol::BrokerHeartbeatRequest, By::nobody, By::controller>(),
+    row<protocol::UnregisterBrokerRequest, By::forwarding, By::controller>(),
     row<protocol::DescribeTransactionsRequest, By::handler, By::nobody>(),
     row<protocol::ListTransactionsRequest, By::handler, By::nobody>(),
     row<protocol::AllocateProducerIdsRequest, By::nobody, By::controller>(),
@@ -178,6 +186,10 @@ constexpr std::array table{
     row<protocol::UnregisterControllerRequest, By::forwarding, By::controller>(),
     row<protocol::FoundClusterRequest, By::nobody, By::handler>(),
     row<protocol::ReportLogEndsRequest, By::nobody, By::controller>(),
+    row<protocol::DescribeBalanceRequest, By::forwarding, By::controller>(),
+    row<protocol::SetBrokerDutyRequest, By::forwarding, By::controller>(),
+    row<protocol::SetReplicaCountRequest, By::forwarding, By::controller>(),
+    row<protocol::ReportSizesRequest, By::nobody, By::controller>(),
 };
 
 template <class Server>

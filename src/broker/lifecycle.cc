@@ -221,6 +221,7 @@ void Lifecycle::follow_registration() {
   if (self == nullptr || self->incarnation != incarnation_) return;
   const bool fenced = self->fenced;
   epoch_ = self->epoch;
+  leaving_ = self->duty == metadata::Duty::leaving;
   if (!std::exchange(registered_, true)) {
     renew_contact();
     setup_.on_registered();
@@ -253,6 +254,11 @@ void Lifecycle::on_heartbeat(const Result<protocol::BrokerHeartbeatResponse>& re
   if (halted_) return;
   const ErrorCode error = response ? response->error_code : ErrorCode::request_timed_out;
   if (error == ErrorCode::stale_broker_epoch || error == ErrorCode::broker_id_not_registered) {
+    if (leaving_ && !stopped_) {
+      log_.info("broker {} has been decommissioned", settings_.node_id);
+      halt();
+      return setup_.on_decommissioned();
+    }
     return give_up(
         {Failure::in_use,
          fmt::format(
@@ -266,6 +272,8 @@ void Lifecycle::on_heartbeat(const Result<protocol::BrokerHeartbeatResponse>& re
   controller_silent_ = failing;
   // A fenced broker may not have seen its metadata, and is no surer that it leads than one that is cut off.
   if (!failing && !response->is_fenced) renew_contact();
+
+  if (!failing && response->wants_sizes) setup_.on_sizes_wanted();
 
   if (stopped_ && !failing) {
     if (response->should_shut_down) return halt();

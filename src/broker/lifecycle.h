@@ -31,6 +31,10 @@ class Lifecycle {
     runtime::Job on_unfenced;
     // Called with false when no heartbeat has been answered for a session, and with true when one is again.
     runtime::Callback<bool> on_contact;
+    // Called whenever the controller asks for the sizes of the logs.
+    runtime::Job on_sizes_wanted;
+    // Called once if the broker has been decommissioned, and should stop.
+    runtime::Job on_decommissioned;
     // Called once if the node cannot be part of this cluster, and must stop.
     runtime::Callback<Error> on_failure;
   };
@@ -81,6 +85,7 @@ class Lifecycle {
   bool registered_ = false;
   bool ready_ = false;
   bool unfenced_ = false;
+  bool leaving_ = false;
   bool heartbeat_under_way_ = false;
   bool heartbeat_outdated_ = false;  // There is news since the one under way was sent.
   bool controller_silent_ = false;

@@ -1,6 +1,7 @@
 // The flags of the commands that look after a whole cluster. Each family has a function here, and its options
 // in a header of its own.
 
+#include "cli/balance.h"
 #include "cli/cluster_status.h"
 #include "cli/controllers.h"
 #include "cli/doctor.h"
@@ -22,6 +23,29 @@ void add_status(Commands& commands, CLI::App& cluster) {
       ->check(between(0, INT32_MAX))
       ->needs(wait)
       ->capture_default_str();
+}
+
+void add_balance_commands(Commands& commands, CLI::App& cluster) {
+  auto& options = commands.options<BalanceOptions>();
+  CLI::App& balance =
+      commands.add_tool(cluster, "balance", "Show how leaders, replicas and disk use would be evened out",
+                        balance_cluster, options);
+  CLI::Option* execute = balance.add_flag("--execute", options.execute, "Do it, and show the progress");
+  balance.add_flag("--stop", options.stop, "End a run, and cancel its moves")->excludes(execute);
+  balance.add_flag("--no-wait", options.no_wait, "Only begin it")->needs(execute);
+  balance.add_option("--throttle", options.throttle, "Set balancer.bytes.per.second for the cluster")
+      ->check(between(1, INT64_MAX));
+
+  CLI::App& drain = commands.add_tool(cluster, "drain", "Move a broker's leaderships away, for maintenance",
+                                      drain_broker, options);
+  CLI::App& resume =
+      commands.add_tool(cluster, "resume", "End a drain, or call a decommission off", resume_broker, options);
+  CLI::App& decommission = commands.add_tool(cluster, "decommission", "Empty a broker and remove it",
+                                             decommission_broker, options);
+  for (CLI::App* each : {&drain, &resume, &decommission})
+    each->add_option("id", options.broker, "The broker's node.id")->required()->check(between(0, INT32_MAX));
+  decommission.add_flag("--no-wait", options.no_wait, "Only begin to empty it");
+  commands.add_yes(decommission);
 }
 
 void add_doctor(Commands& commands, CLI::App& app) {
@@ -92,6 +116,7 @@ void add_cluster_commands(Commands& commands, CLI::App& app) {
   CLI::App& cluster = *app.add_subcommand("cluster", "See and change a cluster's brokers and controllers");
   cluster.require_subcommand(1);
   add_status(commands, cluster);
+  add_balance_commands(commands, cluster);
   add_doctor(commands, app);
   add_quorum_commands(commands, cluster);
 }

@@ -1,6 +1,7 @@
 #include "cli/command_line.h"
 
 #include "base/version.h"
+#include "cli/balance.h"
 #include "cli/flags.h"
 #include "cli/output.h"
 #include "config/properties.h"
@@ -106,7 +107,7 @@ class CommandLine : Commands {
   }
 
   void add_topic() {
-    CLI::App& topic = *app_.add_subcommand("topic", "Create, list, describe and delete topics");
+    CLI::App& topic = *app_.add_subcommand("topic", "Create, list, describe, alter and delete topics");
     topic.require_subcommand(1);
 
     CLI::App& create = add_tool(topic, "create", "Create a topic", create_topic, topic_);
@@ -127,6 +128,16 @@ class CommandLine : Commands {
       each->add_flag("--exclude-internal", topic_.exclude_internal,
                      "Leave out __consumer_offsets and its like");
     }
+
+    auto& change = options<BalanceOptions>();
+    CLI::App& alter =
+        add_tool(topic, "alter", "Change a topic's replica count", set_replication_factor, change);
+    add_topic_name(alter)->required();
+    alter.add_option("--replication-factor", change.replication_factor, "Of each partition")
+        ->required()
+        ->check(between(1, INT16_MAX));
+    alter.add_flag("--no-wait", change.no_wait, "Only begin it");
+    add_yes(alter);
 
     CLI::App& remove = add_tool(topic, "delete", "Delete a topic and its records", delete_topic, topic_);
     add_topic_name(remove)->required();

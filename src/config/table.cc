@@ -402,6 +402,8 @@ constexpr Setting rows[] = {
   applied("leader.imbalance.check.interval.seconds", int64, "300").range(1)
       .into<&Settings::leader_imbalance_check_interval>()
       .says("Those 30 s double with each failure of the broker, up to this."),
+  applied("balancer.running", boolean, "false").changeable().unlisted()
+      .says("As the cluster's default, it starts a run of the balancer, which removes it at the end."),
   applied("balancer.continuous.enable", boolean, "false").changeable()
       .into<&Settings::balancer_continuous_enable>()
       .says("The controller balances the cluster whenever it is uneven."),

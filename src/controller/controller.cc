@@ -1,9 +1,11 @@
 #include "controller/controller.h"
 
 #include "controller/configs.h"
+#include "controller/duties.h"
 #include "controller/features.h"
 #include "controller/membership.h"
 #include "controller/partitions.h"
+#include "controller/reassignment.h"
 #include "controller/term.h"
 #include "controller/topics.h"
 
@@ -27,6 +29,11 @@ typename Request::Response decide_in(Term& /*term*/, Draft& draft, const Request
 
 ReportLogEndsResponse decide_in(Term& term, Draft& draft, const ReportLogEndsRequest& request) {
   return term.log_ends().decide(draft, request);
+}
+
+ReportSizesResponse decide_in(Term& term, Draft& /*draft*/, const ReportSizesRequest& request) {
+  term.balancer().take(request);
+  return {};
 }
 
 // A setting that seems to be in place needs no record, but only a commit shows that no later controller has
@@ -124,11 +131,12 @@ void Controller::handle(BrokerHeartbeatRequest request, int16_t /*version*/,
                         Reply<BrokerHeartbeatRequest> reply) {
   const NodeId broker = request.broker_id;
   const Offset metadata_offset = request.current_metadata_offset;
-  run(term_.get(), std::move(request), std::move(reply), [&](const BrokerHeartbeatResponse& response) {
+  run(term_.get(), std::move(request), std::move(reply), [&](BrokerHeartbeatResponse& response) {
     if (response.error_code != ErrorCode::none) return;
     if (response.should_shut_down) return term_->end_session(broker);
     term_->renew_session(broker, metadata_offset);
     term_->hold_session(broker);
+    response.wants_sizes = term_->balancer().wants_sizes_of(broker);
   });
 }
 
@@ -218,6 +226,37 @@ void Controller::handle(AlterConfigsRequest request, int16_t /*version*/, Reply<
 void Controller::handle(IncrementalAlterConfigsRequest request, int16_t /*version*/,
                         Reply<IncrementalAlterConfigsRequest> reply) {
   run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(AlterPartitionReassignmentsRequest request, int16_t /*version*/,
+                        Reply<AlterPartitionReassignmentsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(SetBrokerDutyRequest request, int16_t /*version*/,
+                        Reply<SetBrokerDutyRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(SetReplicaCountRequest request, int16_t /*version*/,
+                        Reply<SetReplicaCountRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(ReportSizesRequest request, int16_t /*version*/, Reply<ReportSizesRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(UnregisterBrokerRequest request, int16_t /*version*/,
+                        Reply<UnregisterBrokerRequest> reply) {
+  run(term_.get(), request, std::move(reply),
+      [&](const UnregisterBrokerResponse& /*response*/) { term_->end_session(request.broker_id); });
+}
+
+void Controller::handle(DescribeBalanceRequest request, int16_t /*version*/,
+                        Reply<DescribeBalanceRequest> reply) {
+  if (!term_) return reply(refusal(request, not_active()));
+  term_->balancer().describe(request.even_out, std::move(reply));
 }
 
 void Controller::handle(ElectLeadersRequest request, int16_t /*version*/, Reply<ElectLeadersRequest> reply) {

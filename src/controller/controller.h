@@ -14,6 +14,7 @@
 #include "metadata/loader.h"
 #include "protocol/messages/allocate_producer_ids_request.h"
 #include "protocol/messages/alter_configs_request.h"
+#include "protocol/messages/alter_partition_reassignments_request.h"
 #include "protocol/messages/alter_partition_request.h"
 #include "protocol/messages/alter_user_scram_credentials_request.h"
 #include "protocol/messages/assign_replicas_to_dirs_request.h"
@@ -23,10 +24,15 @@
 #include "protocol/messages/create_partitions_request.h"
 #include "protocol/messages/create_topics_request.h"
 #include "protocol/messages/delete_topics_request.h"
+#include "protocol/messages/describe_balance_request.h"
 #include "protocol/messages/elect_leaders_request.h"
 #include "protocol/messages/incremental_alter_configs_request.h"
 #include "protocol/messages/list_partition_reassignments_request.h"
 #include "protocol/messages/report_log_ends_request.h"
+#include "protocol/messages/report_sizes_request.h"
+#include "protocol/messages/set_broker_duty_request.h"
+#include "protocol/messages/set_replica_count_request.h"
+#include "protocol/messages/unregister_broker_request.h"
 #include "protocol/messages/unregister_controller_request.h"
 #include "protocol/messages/update_features_request.h"
 #include "raft/quorum.h"
@@ -87,6 +93,19 @@ class Controller final : public raft::Listener {
 
   void handle(protocol::ReportLogEndsRequest request, int16_t version,
               Reply<protocol::ReportLogEndsRequest> reply);
+
+  void handle(protocol::AlterPartitionReassignmentsRequest request, int16_t version,
+              Reply<protocol::AlterPartitionReassignmentsRequest> reply);
+  void handle(protocol::UnregisterBrokerRequest request, int16_t version,
+              Reply<protocol::UnregisterBrokerRequest> reply);
+  void handle(protocol::SetBrokerDutyRequest request, int16_t version,
+              Reply<protocol::SetBrokerDutyRequest> reply);
+  void handle(protocol::SetReplicaCountRequest request, int16_t version,
+              Reply<protocol::SetReplicaCountRequest> reply);
+  void handle(protocol::DescribeBalanceRequest request, int16_t version,
+              Reply<protocol::DescribeBalanceRequest> reply);
+  void handle(protocol::ReportSizesRequest request, int16_t version,
+              Reply<protocol::ReportSizesRequest> reply);
 
   void on_snapshot(const raft::Snapshot& snapshot) override;
   void on_commit(const raft::CommittedBatch& batch) override;

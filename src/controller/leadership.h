@@ -15,9 +15,12 @@ namespace skidway::controller {
 // Whether the replica is in a directory that its broker still has.
 bool is_online(const metadata::Image& image, const metadata::Partition& partition, NodeId replica);
 bool can_serve(const metadata::Image& image, const metadata::Partition& partition, NodeId replica);
+bool is_drained(const metadata::Image& image, NodeId broker);
 void set_directory(metadata::Partition& partition, NodeId replica, Uuid directory);
 // Where a new replica is taken to be until its broker says otherwise.
 Uuid default_directory(const metadata::Broker& broker);
+
+std::vector<NodeId> without(std::vector<NodeId> replicas, const std::vector<NodeId>& unwanted);
 
 // For the partitions of one topic. It changes copies of them, and `commit` turns a copy into a record.
 class Leadership {
@@ -29,7 +32,10 @@ class Leadership {
   void withdraw_if_unfit(metadata::Partition& partition, NodeId replica);
   // It may have lost records, so it is neither in sync nor eligible.
   void disqualify(metadata::Partition& partition, NodeId replica);
-  // Keeps a leader that can go on, and otherwise takes the first replica that is safe, or none.
+  // Takes the replicas out of the partition altogether.
+  void drop(metadata::Partition& partition, std::vector<NodeId> replicas);
+  // Keeps a leader that can go on, and otherwise takes the first replica that is safe, or none. A drained
+  // broker leads only if no other can.
   void elect(metadata::Partition& partition);
   // Gives up the records that the first replica which can serve lacks.
   void elect_uncleanly(int32_t index, metadata::Partition& partition);
@@ -37,10 +43,12 @@ class Leadership {
   static void crown(metadata::Partition& partition, NodeId replica);
   bool allows_unclean_election() { return settings().unclean_leader_election_enable; }
 
-  // Adds the record, if any, that makes the partition into `wanted`.
+  // Adds the record, if any, that makes the partition into `wanted`, with its reassignment ended if it can
+  // be.
   void commit(int32_t index, metadata::Partition wanted);
 
  private:
+  void end_reassignment(metadata::Partition& partition);
   bool tracks_eligible() const;
   const config::TopicSettings& settings();
 

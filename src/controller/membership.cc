@@ -187,6 +187,7 @@ protocol::BrokerRegistrationResponse decide(Draft& draft, const BrokerRegistrati
                                         .rack = request.rack,
                                         .log_dirs = request.log_dirs};
   copy_registration(request, record);
+  if (old != nullptr) record.duty = static_cast<int8_t>(old->duty);
   if (old != nullptr && old->incarnation == request.incarnation_id) {
     record.broker_epoch = old->epoch;
     record.fenced = old->fenced;

@@ -68,8 +68,10 @@ AlterPartitionResponse::PartitionData alter_partition(Draft& draft, NodeId sende
       set_directory(wanted, member, default_directory(*draft.image().broker(member)));
     }
   }
+  if (is_drained(draft.image(), sender)) leadership.elect(wanted);
   leadership.commit(index, std::move(wanted));
   const Partition& now = *draft.image().topic(topic_id)->partition(index);
+  if (now.leader_epoch != proposal.leader_epoch) return {index, ErrorCode::new_leader_elected};
   return {index,
           ErrorCode::none,
           now.leader,
@@ -115,6 +117,8 @@ Verdict<> elect(Draft& draft, const Topic* topic, int32_t index, int8_t type) {
       return refuse(ErrorCode::preferred_leader_not_available, "Broker {} is down or not in the ISR.",
                     preferred);
     }
+    if (is_drained(draft.image(), preferred))
+      return refuse(ErrorCode::preferred_leader_not_available, "Broker {} is drained.", preferred);
     wanted.leader = preferred;
   } else {
     if (wanted.leader.known()) return refuse(ErrorCode::election_not_needed, "The partition has a leader.");
@@ -133,8 +137,9 @@ std::vector<int32_t> indexes_of(const Topic& topic) {
   return indexes;
 }
 
+using Entry = protocol::ElectLeadersRequest::TopicPartitions;
+
 // The topics that a request names, or all with all their partitions.
-template <class Entry>
 std::vector<Entry> or_all(const std::optional<std::vector<Entry>>& named, const Image& image) {
   if (named) return *named;
   std::vector<Entry> all;
@@ -266,24 +271,6 @@ protocol::ElectLeadersResponse decide(Draft& draft, const protocol::ElectLeaders
       if (!request.topic_partitions && result.error_code == ErrorCode::election_not_needed) continue;
       response.replica_election_results.back().partition_result.push_back(std::move(result));
     }
-  }
-  return response;
-}
-
-protocol::ListPartitionReassignmentsResponse decide(
-    Draft& draft, const protocol::ListPartitionReassignmentsRequest& request) {
-  protocol::ListPartitionReassignmentsResponse response{.error_message = std::nullopt};
-  for (const auto& [name, indexes] : or_all(request.topics, draft.image())) {
-    protocol::ListPartitionReassignmentsResponse::OngoingTopicReassignment ongoing{.name = name};
-    for (const int32_t index : indexes) {
-      const Partition* partition = draft.image().partition(name, index);
-      if (partition == nullptr ||
-          (partition->adding_replicas.empty() && partition->removing_replicas.empty()))
-        continue;
-      ongoing.partitions.push_back(
-          {index, partition->replicas, partition->adding_replicas, partition->removing_replicas});
-    }
-    if (!ongoing.partitions.empty()) response.topics.push_back(std::move(ongoing));
   }
   return response;
 }

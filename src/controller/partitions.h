@@ -7,7 +7,6 @@
 #include "protocol/messages/alter_partition_request.h"
 #include "protocol/messages/assign_replicas_to_dirs_request.h"
 #include "protocol/messages/elect_leaders_request.h"
-#include "protocol/messages/list_partition_reassignments_request.h"
 
 namespace skidway::controller {
 
@@ -15,8 +14,6 @@ protocol::AlterPartitionResponse decide(Draft& draft, const protocol::AlterParti
 protocol::AssignReplicasToDirsResponse decide(Draft& draft,
                                               const protocol::AssignReplicasToDirsRequest& request);
 protocol::ElectLeadersResponse decide(Draft& draft, const protocol::ElectLeadersRequest& request);
-protocol::ListPartitionReassignmentsResponse decide(
-    Draft& draft, const protocol::ListPartitionReassignmentsRequest& request);
 
 // What has become of the records that a broker had reported.
 enum class Records : uint8_t { kept, maybe_lost };

@@ -18,7 +18,7 @@ Placement::Placement(const metadata::Image& image) {
   std::map<std::string, size_t> rack_sizes;
   std::map<std::pair<size_t, std::string>, NodeId> by_rank_in_rack;
   for (const auto& [id, broker] : image.brokers) {
-    if (is_cordoned(broker)) continue;
+    if (is_cordoned(broker) || broker.duty == metadata::Duty::leaving) continue;
     const std::string rack = broker.rack.value_or("");
     if (broker.active()) {
       by_rank_in_rack[{rack_sizes[rack]++, rack}] = id;

@@ -3,7 +3,7 @@
 // Partitions take consecutive slots of an endless pattern. Each round of it gives every active broker one
 // leadership, and pairs it with other followers than the round before, so that a dead broker's load spreads.
 // A partition's replicas are in as many racks as there are. Inactive brokers are used only to make up the
-// count.
+// count, and those that are leaving not at all.
 #pragma once
 
 #include <string>

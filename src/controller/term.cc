@@ -61,6 +61,7 @@ Result<> Term::begin(const metadata::Loader& loader, std::vector<Bytes> bootstra
     if (Leadership(elections, topic).allows_unclean_election()) elect_for_the_leaderless(elections, topic);
   }
   std::ignore = adopt(elections);
+  balancer_.begin();
   return {};
 }
 
@@ -87,6 +88,7 @@ void Term::end() {
   deposed_ = true;
   log_.info("no longer active, after epoch {}", epoch_);
   release_committed();
+  balancer_.end();
   for (CommitWaiter& waiting : std::exchange(commit_waiters_, {})) waiting.waiter(false);
   for (BrokerWaiter& waiting : std::exchange(broker_waiters_, {})) waiting.waiter(false);
 }
@@ -106,6 +108,7 @@ Verdict<> Term::adopt(const Draft& draft) {
     SKIDWAY_TRY(write(std::move(values), std::nullopt));
     image_ = draft.image();
     probation_.observe(image_, loop_.now());
+    balancer_.observe(draft.records());
     if (!broker_waiters_.empty()) release_timer_.start(0s, [this] { release_broker_waiters(); });
   }
   for (const std::string& event : draft.events()) log_.info("{}", event);

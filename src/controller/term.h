@@ -5,6 +5,7 @@
 #include <deque>
 #include <optional>
 
+#include "controller/balancer.h"
 #include "controller/draft.h"
 #include "controller/log_ends.h"
 #include "controller/probation.h"
@@ -32,6 +33,7 @@ class Term {
   LeaderEpoch epoch() const { return epoch_; }
   const metadata::Image& image() const { return image_; }
   LogEnds& log_ends() { return log_ends_; }
+  Balancer& balancer() { return balancer_; }
   Draft draft();
   // Appends the draft's records, to commit all or none, and makes its image the state.
   Verdict<> adopt(const Draft& draft);
@@ -92,6 +94,7 @@ class Term {
   std::vector<BrokerWaiter> broker_waiters_;
   runtime::Timer tick_timer_;
   runtime::Timer release_timer_;
+  Balancer balancer_{loop_, settings_, *this};
 };
 
 inline Refusal not_active() { return {ErrorCode::not_controller, "This node is not the active controller."}; }

@@ -1,11 +1,11 @@
 #include "controller/topics.h"
 
 #include <map>
-#include <set>
 
 #include "config/describe.h"
 #include "controller/partitions.h"
 #include "controller/placement.h"
+#include "controller/reassignment.h"
 #include "metadata/topic_name.h"
 
 namespace skidway::controller {
@@ -67,12 +67,7 @@ Verdict<config::Properties> settings_of(const NewTopic& topic) {
 
 Verdict<> check_replicas(const Image& image, const Replicas& replicas, size_t count) {
   constexpr ErrorCode invalid = ErrorCode::invalid_replica_assignment;
-  if (replicas.empty()) return refuse(invalid, "A partition is assigned to no broker.");
-  std::set<NodeId> seen;
-  for (const NodeId id : replicas) {
-    if (image.broker(id) == nullptr) return refuse(invalid, "Broker {} is not registered.", id);
-    if (!seen.insert(id).second) return refuse(invalid, "A partition is assigned to broker {} twice.", id);
-  }
+  SKIDWAY_TRY(check_assignment(image, replicas));
   if (replicas.size() != count) {
     return refuse(invalid, "One partition has {} replicas, and another has {}.", count, replicas.size());
   }
@@ -144,8 +139,8 @@ Verdict<std::vector<Replicas>> placed_replicas(const Draft& draft, const Placeme
   return place(placement, draft.image().partition_count, partitions, replicas);
 }
 
-void add_partitions(Draft& draft, Uuid topic_id, int32_t first_index,
-                    const std::vector<Replicas>& partitions) {
+void add_partitions(Draft& draft, Uuid topic_id, int32_t first_index, const std::vector<Replicas>& partitions,
+                    int16_t wanted_replicas) {
   int32_t index = first_index;
   for (const Replicas& replicas : partitions) {
     protocol::PartitionRecord record{.partition_id = index++,
@@ -158,7 +153,10 @@ void add_partitions(Draft& draft, Uuid topic_id, int32_t first_index,
       record.directories.push_back(default_directory(broker));
       if (broker.active()) record.isr.push_back(id);
     }
-    record.leader = record.isr.front();
+    const auto willing =
+        std::ranges::find_if(record.isr, [&](NodeId id) { return !is_drained(draft.image(), id); });
+    record.leader = willing != record.isr.end() ? *willing : record.isr.front();
+    if (wanted_replicas != std::ssize(replicas)) record.wanted_replicas = wanted_replicas;
     draft.add(std::move(record));
   }
 }
@@ -188,7 +186,8 @@ Verdict<> create_topic(Draft& draft, const Placement& placement, const NewTopic&
   for (const auto& [key, value] : properties) {
     draft.add(protocol::ConfigRecord{metadata::ConfigResource::topic, topic.name, key, value});
   }
-  add_partitions(draft, result.topic_id, 0, partitions);
+  const bool by_default = topic.assignments.empty() && !given_replica_count(draft.settings, topic);
+  add_partitions(draft, result.topic_id, 0, partitions, by_default ? usual_replica_count : 0);
   draft.note("created topic '{}' with id {}, partitions: {}, replicas: {}", topic.name, result.topic_id,
              result.num_partitions, result.replication_factor);
   return {};
@@ -221,7 +220,7 @@ Verdict<> grow_topic(Draft& draft, const Placement& placement,
       partitions.push_back(brokers);
     }
   }
-  add_partitions(draft, topic->id, count, partitions);
+  add_partitions(draft, topic->id, count, partitions, first.wanted_replicas);
   draft.note("topic '{}' grew to {} partitions", wanted.name, wanted.count);
   return {};
 }

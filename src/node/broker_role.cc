@@ -23,6 +23,7 @@ BrokerRole::BrokerRole(const Resources& resources, const config::Settings& setti
       isr_channel_(loop_, quorum, settings.node_id),
       shared_{settings, storage.cluster_id(), controller_},
       reporter_(loop_, quorum, settings.node_id, shared_.replica_sets),
+      size_reporter_(loop_, quorum, settings.node_id, shared_.replica_sets),
       shares_(resources.data_loops.size()),
       directories_(loop_, settings, quorum, shared_.replica_sets, reporter_, std::move(on_failure)) {
   shared_.brokers.resize(shares_.size());
@@ -106,6 +107,7 @@ BrokerRole::Setup BrokerRole::setup_for(size_t number) {
     loop_.post([this, directory, error = std::move(error)] { directories_.take_offline(directory, error); });
   };
   setup.on_placement_changed = [this] { loop_.post([this] { reporter_.look_again(); }); };
+  setup.throttles = throttles_;
   return setup;
 }
 
@@ -136,6 +138,10 @@ void BrokerRole::publish(const std::shared_ptr<const metadata::Image>& image, co
 void BrokerRole::admit(const std::string& listener, std::unique_ptr<runtime::Socket> socket,
                        std::shared_ptr<const rpc::Gate> gate) {
   shares_[next_share_++ % shares_.size()].sessions->adopt(listener, std::move(socket), std::move(gate));
+}
+
+void BrokerRole::report_sizes() {
+  if (epoch_.known() && !closing_) size_reporter_.report(epoch_);
 }
 
 void BrokerRole::set_in_contact(bool in_contact) {

@@ -8,6 +8,7 @@
 #include "broker/broker.h"
 #include "broker/controller_link.h"
 #include "broker/replica_reporter.h"
+#include "broker/size_reporter.h"
 #include "node/directory_keeper.h"
 #include "node/node.h"
 #include "node/rooms.h"
@@ -33,6 +34,7 @@ class BrokerRole {
   void begin(BrokerEpoch epoch, const std::shared_ptr<const metadata::Image>& image,
              DirectoryKeeper::Events events);
   void publish(const std::shared_ptr<const metadata::Image>& image, const metadata::Delta& delta);
+  void report_sizes();
   void set_in_contact(bool in_contact);
   void admit(const std::string& listener, std::unique_ptr<runtime::Socket> socket,
              std::shared_ptr<const rpc::Gate> gate);
@@ -65,6 +67,8 @@ class BrokerRole {
   replication::IsrChannel isr_channel_;
   broker::BrokerNode shared_;
   broker::ReplicaReporter reporter_;
+  broker::SizeReporter size_reporter_;
+  std::shared_ptr<replication::Throttles> throttles_ = std::make_shared<replication::Throttles>();
   std::vector<Share> shares_;
   size_t next_share_ = 0;
   bool closing_ = false;

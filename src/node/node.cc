@@ -111,6 +111,8 @@ class Node::Parts {
                         .working = [this](bool working) { lifecycle_->set_ready(working); }});
       };
       setup.on_contact = [this](bool in_contact) { broker_->set_in_contact(in_contact); };
+      setup.on_sizes_wanted = [this] { broker_->report_sizes(); };
+      setup.on_decommissioned = [this] { stop(); };
       setup.on_unfenced = [this] { open_to_clients(); };
     } else {
       log_.info("Node {} of cluster {} is ready as a controller", settings_.node_id, storage_->cluster_id());

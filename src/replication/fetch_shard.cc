@@ -32,6 +32,8 @@ struct FetchShard::Entry final : PartitionWatcher {
   FetchPoll::Update wanted;
   std::shared_ptr<Partition> partition;
   bool marked = false;
+  // What was last offered to a throttled follower. It is paid for once the follower has moved.
+  size_t unpaid_bytes = 0;
 };
 
 FetchShard::FetchShard(ReplicaSet& replicas, runtime::Callback<FetchOffer> offer)
@@ -48,6 +50,10 @@ void FetchShard::poll(FetchPoll poll) {
   moved.reserve(poll_.updates.size());
   for (FetchPoll::Update& update : poll_.updates) {
     Entry& entry = entries_.try_emplace(update.entry, *this).first->second;
+    if (const size_t bytes = std::exchange(entry.unpaid_bytes, 0);
+        bytes > 0 && update.position.offset > entry.wanted.position.offset && entry.partition &&
+        !entry.partition->stopped())
+      entry.partition->allowance(poll_.reader.id).charge(static_cast<int64_t>(bytes), polled_at_);
     entry.wanted = std::move(update);
     entry.marked = false;
     moved.push_back(&entry);
@@ -91,6 +97,20 @@ ErrorCode FetchShard::attach(Entry& entry) {
   return ErrorCode::none;
 }
 
+// Nothing if the reader has no limit.
+std::optional<size_t> FetchShard::allowed_bytes(const Entry& entry) {
+  const Allowance allowance =
+      poll_.reader.is_follower() ? entry.partition->allowance(poll_.reader.id) : Allowance();
+  if (!allowance.is_limited()) return std::nullopt;
+  const Duration wait = allowance.wait(replicas_.loop().now());
+  if (wait == 0s || entry.wanted.position.offset >= entry.partition->high_watermark())
+    return std::max(allowance.piece(entry.wanted.position.max_bytes), 1);
+  throttle_timer_.start(wait, [this] {
+    if (waiting_) offer(false);
+  });
+  return 0;
+}
+
 void FetchShard::offer(bool first) {
   FetchOffer offer{poll_.round, first};
   offer.reads.reserve(marked_.size());
@@ -99,14 +119,16 @@ void FetchShard::offer(bool first) {
   bool needs_action = false;
   std::erase_if(marked_, [&](Entry* entry) {
     const FetchPosition& position = entry->wanted.position;
-    const size_t room =
-        std::min<size_t>(poll_.max_bytes - std::min(bytes, poll_.max_bytes), std::max(position.max_bytes, 0));
     const ErrorCode error = attach(*entry);
-    PartitionRead read = error == ErrorCode::none
-                             ? entry->partition->read(poll_.reader, position, room, bytes == 0)
-                             : PartitionRead{error};
+    const std::optional<size_t> allowed = error == ErrorCode::none ? allowed_bytes(*entry) : std::nullopt;
+    const size_t room = std::min(poll_.max_bytes - std::min(bytes, poll_.max_bytes),
+                                 allowed.value_or(std::max(position.max_bytes, 0)));
+    PartitionRead read = error == ErrorCode::none ? entry->partition->read(poll_.reader, position, room,
+                                                                           bytes == 0 && allowed != size_t{0})
+                                                  : PartitionRead{error};
     const size_t size = read.records.batches.size();
     bytes += size;
+    if (allowed && size > 0) entry->unpaid_bytes = size;
     needs_action |= read.needs_action();
     // A follower outside the ISR is looked at with every fetch, since it may have become eligible.
     entry->marked = read.more || read.needs_action() ||

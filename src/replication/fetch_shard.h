@@ -54,6 +54,7 @@ class FetchShard {
   void mark(Entry& entry, bool wake);
   ErrorCode attach(Entry& entry);
   void offer(bool first);
+  std::optional<size_t> allowed_bytes(const Entry& entry);
 
   ReplicaSet& replicas_;
   runtime::Callback<FetchOffer> offer_;
@@ -64,6 +65,7 @@ class FetchShard {
   Instant polled_at_;
   bool waiting_ = false;
   bool offer_due_ = false;
+  runtime::Timer throttle_timer_{replicas_.loop()};
   runtime::Lifetime lifetime_;
 };
 

@@ -43,6 +43,9 @@ struct Fetcher::Followed final : PartitionWatcher {
   Duration backoff{};
   Instant rest_until;
   bool lacks_room = false;
+  bool throttled = false;
+  // What the leader's high watermark has gained beyond this is copied free of charge.
+  Offset paid_mark;
   runtime::Lifetime lifetime;
 };
 
@@ -123,6 +126,8 @@ Instant Fetcher::wake_rested() {
     Instant& until = followed.rest_until;
     if (until <= loop_.now()) {
       followed.lacks_room = followed.lacks_room && !followed.partition->admit(0);
+      if (followed.throttled)
+        until = loop_.now() + followed.partition->allowance(settings_.node_id).wait(loop_.now());
       if (followed.lacks_room || followed.unsynced()) until = loop_.now() + disk_poll_interval;
     }
     if (until <= loop_.now()) return moved_.insert(key), true;
@@ -182,7 +187,8 @@ FetchRequest Fetcher::build_request(Duration longest_wait) {
         .fetch_offset = log.end_offset(),
         .last_fetched_epoch = followed.partition->last_record_epoch(),
         .log_start_offset = log.durable_start_offset(),
-        .partition_max_bytes = settings_.replica_fetch_max_bytes,
+        .partition_max_bytes =
+            followed.partition->allowance(settings_.node_id).piece(settings_.replica_fetch_max_bytes),
         .compacted_offset = followed.partition->settings().cleanup_compact
                                 ? followed.partition->compacted_offset()
                                 : Offset(0),
@@ -252,7 +258,30 @@ void Fetcher::take(Followed& followed, const FetchResponse::PartitionData& data)
   }
   partition.follow_marks(data.log_start_offset, data.compacted_by_all);
   followed.backoff = 0s;
-  if (partition.log().end_offset() != followed.requested) moved_.insert(followed.key());
+  if (partition.log().end_offset() == followed.requested) return;
+  moved_.insert(followed.key());
+  pay_for(followed, data);
+}
+
+void Fetcher::pay_for(Followed& followed, const FetchResponse::PartitionData& data) {
+  const Partition& partition = *followed.partition;
+
+  const Allowance allowance = partition.allowance(settings_.node_id);
+  followed.throttled = false;
+  if (!allowance.is_limited()) return;
+  const Offset end = partition.log().end_offset();
+  const int64_t offsets = end - followed.requested;
+  if (!partition.assignment().paced || !followed.paid_mark.known()) followed.paid_mark = data.high_watermark;
+  // The balancer's rate is on top of what producers add meanwhile, or a busy partition would never be copied.
+  const int64_t free = std::clamp<int64_t>(data.high_watermark - followed.paid_mark, 0, offsets);
+  followed.paid_mark = followed.paid_mark + free;
+  if (free == offsets) return;
+  allowance.charge(static_cast<int64_t>(static_cast<double>(data.records.size()) *
+                                        (1 - (static_cast<double>(free) / static_cast<double>(offsets)))),
+                   loop_.now());
+  // One that has caught up must say so at once, to join the ISR.
+  followed.throttled = end < data.high_watermark && allowance.wait(loop_.now()) > 0s;
+  if (followed.throttled) rest(followed);
 }
 
 void Fetcher::rest(Followed& followed) {

@@ -2,7 +2,7 @@
 //
 // A fetch offset acknowledges all before it, so the next fetch leaves only when what the last one brought
 // is durable. A request names only the partitions whose position has moved. One whose directory is full or
-// slow rests outside the session, so that it holds up no other.
+// slow, or whose throttle is used up, rests outside the session, so that it holds up no other.
 #pragma once
 
 #include <map>
@@ -43,6 +43,7 @@ class Fetcher {
   protocol::FetchRequest build_request(Duration longest_wait);
   void on_response(Result<protocol::FetchResponse> response);
   void take(Followed& followed, const protocol::FetchResponse::PartitionData& data);
+  void pay_for(Followed& followed, const protocol::FetchResponse::PartitionData& data);
   void rest(Followed& followed);
   void leave_session(Followed& followed);
   void find_range(Followed& followed, bool earliest);

@@ -253,7 +253,15 @@ Task<Result<>> Mover::catch_up(Move* move, bool to_the_end) {
       co_await runtime::sleep(loop_, retry_delay);
       continue;
     }
-    Result<log::Records> records = source.read(from, piece_bytes, limit, true);
+    // The last pass holds producers up, so it does not wait.
+    const Allowance allowance = to_the_end ? Allowance()
+                                           : Allowance(replicas_.setup_.throttles->directories,
+                                                       replicas_.current_settings().directory_move_rate);
+    if (const Duration wait = allowance.wait(loop_.now()); wait > 0s && from < limit) {
+      co_await runtime::sleep(loop_, wait);
+      continue;
+    }
+    Result<log::Records> records = source.read(from, allowance.piece(piece_bytes), limit, true);
     if (!records) co_return std::unexpected(records.error());
     if (records->batches.empty()) co_return Result<>();
     const LeaderEpoch epoch = source.last_epoch();
@@ -268,6 +276,7 @@ Task<Result<>> Mover::catch_up(Move* move, bool to_the_end) {
     if (copy.end_offset() <= from)
       co_return fail(Failure::corrupt, "the batch at offset {} is damaged", from);
     if (room != nullptr) room->admit(batches->size(), false);
+    allowance.charge(static_cast<int64_t>(batches->size()), loop_.now());
     if ((move->unsynced_bytes += batches->size()) >= most_unsynced_bytes) {
       if (Result<> synced = co_await sync(move); !synced) co_return synced;
     }

@@ -364,6 +364,19 @@ void Partition::truncate_to(Offset offset) {
   set_high_watermark(std::min(high_watermark_, log_->end_offset()));
 }
 
+// A replica that is being added may have been here before, and have been dropped while this broker did not
+// hear of it. Its old values would outlive the tombstones and markers that the others have removed since.
+void Partition::discard_if_outdated() {
+  const auto is_in = [this](const std::vector<NodeId>& list) { return std::ranges::count(list, self_) > 0; };
+  if (!settings_->cleanup_compact || log_->end_offset() == log_->start_offset() ||
+      !is_in(assignment_.adding_replicas) || in_isr(self_) || is_in(assignment_.elr))
+    return;
+  loop_.logger("replication").info("{} starts its copy again, since it may have missed deletions", name_);
+  const Offset start = log_->start_offset();
+  log_->truncate_fully_and_start_at(start);
+  set_high_watermark(start);
+}
+
 void Partition::start_anew_at(Offset offset) {
   loop_.logger("replication")
       .info("{} starts anew at offset {}, where its leader's log starts", name_, offset);

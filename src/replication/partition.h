@@ -17,6 +17,7 @@
 #include "metadata/image.h"
 #include "protocol/error_code.h"
 #include "replication/isr_proposal.h"
+#include "replication/throttle.h"
 #include "runtime/loop.h"
 
 namespace skidway::replication {
@@ -104,6 +105,8 @@ class PartitionHost {
   virtual BrokerEpoch registered_epoch(NodeId broker) const = 0;
   virtual bool is_in_rack(NodeId /*broker*/, std::string_view /*rack*/) const { return false; }
   virtual bool is_kafka(NodeId /*broker*/) const { return false; }
+  // What holds back the copying to a follower outside the ISR, be this its leader or the follower itself.
+  virtual Allowance allowance(const Partition& /*partition*/, NodeId /*follower*/) const { return {}; }
   // A log has come to remember this many more producers.
   virtual void note_new_producers(size_t /*count*/) {}
   // The segment that starts there may be damaged.
@@ -194,6 +197,10 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // The ISR has min.insync.replicas members, or all the replicas.
   bool enough_in_sync() const;
   bool in_isr(NodeId replica) const { return assignment_.in_isr(replica); }
+  // Never limited for a member of the ISR, for which producers wait.
+  Allowance allowance(NodeId follower) const {
+    return in_isr(follower) ? Allowance() : host_.allowance(*this, follower);
+  }
   // Proposes an ISR without the followers that have been behind for longer than `longest_lag`.
   // False once none is behind.
   bool check_lag(Duration longest_lag);
@@ -206,6 +213,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void follow_marks(Offset leader_start, Offset compacted_by_all);
   void truncate_to(Offset offset);
   void start_anew_at(Offset offset);
+  // When it begins to follow in a new epoch.
+  void discard_if_outdated();
 
  private:
   struct Follower {

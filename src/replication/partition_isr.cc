@@ -15,8 +15,7 @@ constexpr Duration pause_after_refusal = 100ms;
 }  // namespace
 
 bool Partition::enough_in_sync() const {
-  return assignment_.isr.size() >=
-         std::min<size_t>(settings_->min_insync_replicas, assignment_.replicas.size());
+  return assignment_.isr.size() >= assignment_.least_isr(settings_->min_insync_replicas);
 }
 
 bool Partition::eligible(const Follower& follower) const {
@@ -145,6 +144,8 @@ void Partition::propose(std::vector<NodeId> isr) {
 
 void Partition::on_verdict(const IsrVerdict& verdict) {
   if (verdict.error == ErrorCode::none && verdict.partition_epoch > assignment_.partition_epoch) {
+    // The same decision may have changed the replicas or the eligible ones, which only the metadata tells.
+    if (assignment_.is_reassigning()) return;
     Assignment changed = assignment_;
     changed.partition_epoch = verdict.partition_epoch;
     changed.isr = verdict.isr;

@@ -173,6 +173,9 @@ void ReplicaSet::assign(const std::shared_ptr<Partition>& partition, const Assig
     fetcher->second->remove(*partition);
   partition->assign(assignment);
   if (assignment.leader.known() && !partition->is_leader()) {
+    Replica& replica = topics_.at(partition->name().topic).replicas.at(partition->name().partition);
+    if (std::exchange(replica.followed_epoch, assignment.leader_epoch) != assignment.leader_epoch)
+      partition->discard_if_outdated();
     std::unique_ptr<Fetcher>& fetcher = fetchers_[assignment.leader];
     if (!fetcher) fetcher = std::make_unique<Fetcher>(loop_, settings_, assignment.leader);
     fetcher->add(partition);
@@ -193,7 +196,7 @@ void ReplicaSet::remove_unassigned(const std::string& name) {
   std::erase_if(local->second.offline,
                 [&](const auto& entry) { return !assigned(entry.second.topic_id, entry.first); });
   const size_t removed = std::erase_if(local->second.replicas, [&](const auto& entry) {
-    const auto& [partition, directory] = entry.second;
+    const auto& [partition, directory, followed_epoch] = entry.second;
     if (assigned(partition->topic_id(), entry.first)) return false;
     log::Log& log = partition->log();
     retire(partition);
@@ -271,6 +274,22 @@ BrokerEpoch ReplicaSet::registered_epoch(NodeId broker) const {
 
 void ReplicaSet::propose(IsrProposal proposal, runtime::Callback<IsrVerdict> done) {
   setup_.propose(std::move(proposal), std::move(done));
+}
+
+Allowance ReplicaSet::allowance(const Partition& partition, NodeId follower) const {
+  const config::Settings& settings = current_settings();
+  Throttles& throttles = *setup_.throttles;
+  const bool leads = follower != settings.node_id;
+  // A Kafka follower knows nothing of the balancer, so its leader keeps the rate for it.
+  if (partition.assignment().paced &&
+      std::ranges::count(partition.assignment().adding_replicas, follower) > 0 &&
+      (!leads || is_kafka(follower)))
+    return {throttles.balancer, settings.balancer_rate};
+  const config::ReplicaList& throttled = leads ? partition.settings().leader_throttled_replicas
+                                               : partition.settings().follower_throttled_replicas;
+  if (!throttled.contains(partition.name().partition, settings.node_id)) return {};
+  return leads ? Allowance(throttles.leader, settings.leader_replication_throttled_rate)
+               : Allowance(throttles.follower, settings.follower_replication_throttled_rate);
 }
 
 void ReplicaSet::watch_lag(std::shared_ptr<Partition> partition) {

@@ -15,6 +15,7 @@
 #include "log/room.h"
 #include "metadata/image.h"
 #include "replication/partition.h"
+#include "replication/throttle.h"
 
 namespace skidway::replication {
 
@@ -68,6 +69,7 @@ class ReplicaSet final : PartitionHost {
     runtime::Callback<size_t, Error> on_storage_failure;
     // `misplaced` may have changed.
     runtime::Job on_placement_changed;
+    std::shared_ptr<Throttles> throttles = std::make_shared<Throttles>();
   };
 
   // `settings` outlives it.
@@ -139,6 +141,8 @@ class ReplicaSet final : PartitionHost {
   struct Replica {
     std::shared_ptr<Partition> partition;
     size_t directory = 0;
+    // The last in which it has fetched in this run, also from another directory.
+    LeaderEpoch followed_epoch;
   };
   struct OfflineReplica {
     Uuid topic_id;
@@ -167,6 +171,7 @@ class ReplicaSet final : PartitionHost {
   void suspect(std::shared_ptr<Partition> partition, Offset segment) override {
     if (damage_watcher_) damage_watcher_(std::move(partition), segment);
   }
+  Allowance allowance(const Partition& partition, NodeId follower) const override;
   void watch_lag(std::shared_ptr<Partition> partition) override;
   void watch_disk(std::shared_ptr<Partition> partition) override { writing_.push_back(std::move(partition)); }
   std::optional<Instant> followers_needed_since() const override;

@@ -163,6 +163,7 @@ void ReplicaSet::reinstate(log::RecoveredLog recovered, size_t directory, const 
   const std::shared_ptr<Partition> partition = find(name.topic, name.partition)->shared_from_this();
   partition->log().set_options(log_options(*settings, settings_));
   partition->configure(settings);
+  topics_.at(name.topic).replicas.at(name.partition).followed_epoch = assignment.leader_epoch;
   partition->refuse_for_now(ErrorCode::kafka_storage_error);
   if (stopped_) return retire(partition);
   // The controller's answer to a proposal may have been ahead of the image.

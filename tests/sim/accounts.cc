@@ -186,10 +186,10 @@ std::string Accounts::judge_events(const Copy& copy) {
 }
 
 Task<> Accounts::check_replicas() {
-  Route route(loop_, brokers_, 0, accounts_.name);
-  const Route::TopicMetadata metadata = co_await route.describe();
-  for (const NodeId replica : metadata.partitions.at(0).replica_nodes) {
-    for (const Topic* topic : {&accounts_, &events_}) {
+  for (const Topic* topic : {&accounts_, &events_}) {
+    Route route(loop_, brokers_, 0, topic->name);
+    const Route::TopicMetadata metadata = co_await route.describe();
+    for (const NodeId replica : metadata.partitions.at(0).replica_nodes) {
       do {
         awaited_ = fmt::format("{} on broker {} to be read", topic->name, replica);
         const Copy copy = co_await read(topic, replica);

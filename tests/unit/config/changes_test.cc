@@ -68,7 +68,7 @@ TEST(Changes, WhatIsShownAsAlterableHasAMemberThatFollows) {
     if (!setting.dynamic || setting.effect != Effect::applied) continue;
     EXPECT_TRUE(setting.store || setting.store_for_topic || is_store_key(setting.key) ||
                 setting.topic_key == "cleanup.policy" ||
-                setting.key == "group.consumer.assignment.interval.ms")
+                setting.key == "group.consumer.assignment.interval.ms" || setting.key == "balancer.running")
         << setting.key;
   }
 }
