@@ -29,6 +29,9 @@ Finding about_listener(const Listener& listener, std::string_view setting, std::
           listener.kind == Kind::tls ? "listener-tls" : "listener-sasl",
           fmt::format("Give clients a security.protocol to match, or put a PLAINTEXT listener's port in {}",
                       setting));
+    case Kind::unwelcoming:
+      return finding("listener-refuses",
+                     "Make the client's security.protocol, certificates and password match the listener's");
     case Kind::http:
     case Kind::foreign:
       return finding(
@@ -103,6 +106,18 @@ void examine_quorum(const Survey& survey, Findings& findings) {
   for (const Survey::Replica& voter : quorum.voters) {
     voters.push_back(voter.id.to_string());
     if (voter.caught_up) continue;
+    if (std::ranges::any_of(quorum.observers, [&](const auto& each) {
+          return each.id == voter.id && each.directory != voter.directory && each.caught_up;
+        })) {
+      findings.push_back(
+          {true,
+           "voter-behind",
+           fmt::format("Voter {} runs with a new metadata directory, and does not vote yet", voter.id),
+           "A skidway quorum takes it back once it has caught up. Under Kafka's controllers, remove the old "
+           "voter and add the new one",
+           {voters.back()}});
+      continue;
+    }
     const std::string lag = voter.lag
                                 ? fmt::format("is not keeping up with the quorum's leader, and lacks {}",
                                               counted(*voter.lag, "record", "records"))

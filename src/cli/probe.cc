@@ -74,7 +74,7 @@ Task<Result<std::string>> greet(runtime::Loop& loop, Endpoint address, std::stri
   co_return co_await attempt.exchange(address, greeting, timeout);
 }
 
-// It has answered ApiVersions, as a controller and a listener with SASL do too.
+// A controller and a listener with SASL answer ApiVersions as a broker does, but not Metadata.
 Task<Listener> probe_kafka(runtime::Loop& loop, Endpoint address) {
   rpc::Client client(loop, address, "skidway-cli");
   const protocol::MetadataRequest no_topics;
@@ -84,6 +84,8 @@ Task<Listener> probe_kafka(runtime::Loop& loop, Endpoint address) {
     found.cluster_id = answer->cluster_id.value_or("");
   } else if (answer.error().kind == Failure::unsupported) {
     found = {Kind::controller, fmt::format("{} is a controller's listener, not a broker's", address)};
+  } else if (answer.error().kind == Failure::invalid) {
+    found = {Kind::unwelcoming, answer.error().message};
   } else if (answer.error().kind == Failure::closed) {
     found = {Kind::sasl,
              fmt::format("{} tells its versions and then hangs up, as a listener with SASL does", address)};
@@ -96,6 +98,11 @@ Task<Listener> probe_kafka(runtime::Loop& loop, Endpoint address) {
 }  // namespace
 
 Task<Listener> probe(runtime::Loop& loop, Endpoint address) {
+  // The greetings are plain text, so with credentials they only explain a failure.
+  if (loop.network().credentials()) {
+    Listener found = co_await probe_kafka(loop, address);
+    if (found.kind != Kind::sasl && found.kind != Kind::silent) co_return found;
+  }
   const Result<std::string> reply = co_await greet(loop, address, kafka_greeting, prompt_timeout);
   if (!reply) co_return Listener{Kind::unreachable, reply.error().message};
   if (reply->size() >= telling_bytes && reply->substr(4, 4) == "skid")

@@ -16,6 +16,7 @@ struct Listener {
     broker,
     unreachable,  // No connection can be made.
     silent,       // It takes the connection, and then says nothing or hangs up.
+    unwelcoming,  // The loop's credentials get no handshake or login there.
     controller,
     sasl,
     tls,

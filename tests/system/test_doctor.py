@@ -11,12 +11,14 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from harness import batches, configs, logs, orders, rolling
+from harness.certificates import Identity
 from harness.cluster import combined, separate
 from harness.diagnosis import findings, tool, wait_for_findings
 from harness.groups import QUICK, ClassicMember, Group, Member
 from harness.node import Kind
 from harness.ports import HOST
 from harness.programs import run, skidway_binary
+from harness.security import Access, protocols, start_secured, tls_settings
 from harness.transactions import Partition, Producer, Protocol, small_state_topics
 from harness.wire import Code
 
@@ -69,6 +71,15 @@ def test_it_tells_what_is_behind_each_address(start_cluster, kind, serve, free_p
     assert {each["subjects"][0]: each["kind"] for each in findings(",".join(expected))} == expected
     (split,) = findings(f"{cluster.bootstrap},{other.bootstrap}")
     assert (split["kind"], split["subjects"]) == ("bootstrap-two-clusters", [other.bootstrap])
+
+
+def test_it_knows_a_broker_with_tls(new_cluster, kind, tmp_path):
+    authority = Identity.authority(tmp_path)
+    cluster = new_cluster(
+        combined(kind, 1), protocols("SSL") | tls_settings(authority.issue("/CN=node"), authority)
+    )
+    start_secured(cluster, Access(authority))
+    assert [each["kind"] for each in findings(cluster.bootstrap)] == ["listener-tls"]
 
 
 def test_it_knows_a_listener_with_sasl(new_cluster, free_ports):
