@@ -178,7 +178,7 @@ Result<> check_removal(const QuorumView& view, NodeId id) {
       id, left / 2 + 1, left, ids_as_text(down));
 }
 
-Task<Result<>> remove(Brokers& brokers, ToolOptions tool, NodeId id) {
+Task<Result<QuorumView>> view_for_removal(Brokers& brokers, NodeId id) {
   Result<QuorumView> view = co_await view_quorum(brokers);
   // A new leader has yet to hear from some.
   for (const Instant deadline = brokers.loop().now() + 1s; view && brokers.loop().now() < deadline;) {
@@ -186,24 +186,24 @@ Task<Result<>> remove(Brokers& brokers, ToolOptions tool, NodeId id) {
     co_await runtime::sleep(brokers.loop(), retry_delay);
     view = co_await view_quorum(brokers);
   }
-  if (!view) co_return std::unexpected(view.error());
-  if (const Result<> safe = check_removal(*view, id); !safe) co_return safe;
-  const int64_t left = std::ssize(view->state.current_voters) - 1;
-  const std::string action = fmt::format("remove controller {}, which leaves {}, of which {} may fail", id,
-                                         counted(left, "voter", "voters"), (left - 1) / 2);
-  if (const Result<> agreed = co_await confirm(brokers.loop(), action, tool.yes); !agreed) co_return agreed;
+  if (!view) co_return view;
+  if (const Result<> safe = check_removal(*view, id); !safe) co_return std::unexpected(safe.error());
+  co_return view;
+}
 
-  const protocol::RemoveRaftVoterRequest request{std::nullopt, id, view->voter(id)->replica_directory_id};
-  const Result<> removed = outcome_of(co_await brokers.any().call(request, request_timeout));
-  // This also waits until another leads, if that one did. A leader that fell meanwhile may have got it
-  // through.
-  view = co_await view_quorum(brokers);
-  if (!removed && (!view || view->voter(id) != nullptr))
-    co_return fail(removed.error().kind, "cannot remove controller {}: {}", id, removed.error().message);
-  // Its registration would hold up features that it lacks. Older clusters cannot drop one, which does no
-  // other harm.
-  const protocol::UnregisterControllerRequest unregistration{id};
-  std::ignore = co_await brokers.any().call(unregistration, request_timeout);
+Task<Result<std::string>> describe_removal(Brokers& brokers, NodeId id) {
+  const Result<QuorumView> view = co_await view_for_removal(brokers, id);
+  if (!view) co_return std::unexpected(view.error());
+  const int64_t left = std::ssize(view->state.current_voters) - 1;
+  co_return fmt::format("remove controller {}, which leaves {}, of which {} may fail", id,
+                        counted(left, "voter", "voters"), (left - 1) / 2);
+}
+
+Task<Result<>> remove(Brokers& brokers, ToolOptions tool, NodeId id) {
+  const Result<std::string> action = co_await describe_removal(brokers, id);
+  if (!action) co_return std::unexpected(action.error());
+  if (const Result<> agreed = co_await confirm(brokers.loop(), *action, tool.yes); !agreed) co_return agreed;
+  if (const Result<> taken = co_await take_vote(brokers, id); !taken) co_return taken;
   co_return co_await report_voters(brokers, tool.json, true, fmt::format("Removed controller {}.", id));
 }
 
@@ -224,6 +224,33 @@ Task<Result<>> upgrade(Brokers& brokers, bool json) {
 }
 
 }  // namespace
+
+Task<Result<std::optional<std::string>>> weigh_vote(Brokers& brokers, NodeId broker) {
+  const Result<QuorumView> view = co_await view_quorum(brokers);
+  if (!view) co_return std::unexpected(view.error());
+  const Replica* voter = view->voter(broker);
+  const bool broker_is_down = brokers.broker(broker) == nullptr;
+  if (voter == nullptr || (broker_is_down && (view->is_up(*voter) || view->is_static())))
+    co_return std::nullopt;
+  co_return co_await describe_removal(brokers, broker);
+}
+
+Task<Result<>> take_vote(Brokers& brokers, NodeId id) {
+  Result<QuorumView> view = co_await view_for_removal(brokers, id);
+  if (!view) co_return std::unexpected(view.error());
+  const protocol::RemoveRaftVoterRequest request{std::nullopt, id, view->voter(id)->replica_directory_id};
+  const Result<> removed = outcome_of(co_await brokers.any().call(request, request_timeout));
+  // This also waits until another leads, if that one did. A leader that fell meanwhile may have got it
+  // through.
+  view = co_await view_quorum(brokers);
+  if (!removed && (!view || view->voter(id) != nullptr))
+    co_return fail(removed.error().kind, "cannot remove controller {}: {}", id, removed.error().message);
+  // Its registration would hold up features that it lacks. Older clusters cannot drop one, which does no
+  // other harm.
+  const protocol::UnregisterControllerRequest unregistration{id};
+  std::ignore = co_await brokers.any().call(unregistration, request_timeout);
+  co_return Result<>();
+}
 
 Result<> add_controller(const ToolOptions& tool, const ControllerOptions& options) {
   return with_brokers(tool, [&](Brokers& brokers) { return add(brokers, tool, options); });

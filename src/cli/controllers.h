@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/commands.h"
+#include "cli/brokers.h"
 
 namespace skidway::cli {
 
@@ -16,6 +16,12 @@ struct ControllerOptions {
 Result<> add_controller(const ToolOptions& tool, const ControllerOptions& options);
 Result<> remove_controller(const ToolOptions& tool, const ControllerOptions& options);
 Result<> make_quorum_dynamic(const ToolOptions& tool, const ControllerOptions& options);
+
+// For a broker that is to be removed: what has to be done about its node's vote, as "remove controller 1,
+// which
+// ...". Nothing if it has none, or runs on as a controller alone.
+runtime::Task<Result<std::optional<std::string>>> weigh_vote(Brokers& brokers, NodeId broker);
+runtime::Task<Result<>> take_vote(Brokers& brokers, NodeId id);
 
 struct RecoverOptions {
   std::string file;

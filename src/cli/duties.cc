@@ -3,9 +3,9 @@
 #include "cli/balance.h"
 #include "cli/balancer_link.h"
 #include "cli/confirm.h"
+#include "cli/controllers.h"
 #include "cli/output.h"
 #include "metadata/image.h"
-#include "protocol/messages/describe_quorum_request.h"
 #include "protocol/messages/set_broker_duty_request.h"
 #include "protocol/messages/unregister_broker_request.h"
 
@@ -55,31 +55,13 @@ Task<Result<>> resume(Brokers& brokers, NodeId broker, bool json) {
                        : fmt::format("Broker {} is back in service.\n", broker));
 }
 
-Task<Result<bool>> is_voter(Brokers& brokers, NodeId node) {
-  protocol::DescribeQuorumRequest request;
-  request.topics = {{"__cluster_metadata", {{0}}}};
-  const auto quorum = co_await insist(brokers, request);
-  if (!quorum) co_return std::unexpected(quorum.error());
-  if (quorum->topics.empty() || quorum->topics[0].partitions.empty() ||
-      quorum->topics[0].partitions[0].current_voters.empty())
-    co_return fail(Failure::other, "the quorum has no leader. Try again");
-  co_return std::ranges::any_of(quorum->topics[0].partitions[0].current_voters,
-                                [node](const auto& voter) { return voter.replica_id == node; });
-}
-
 Task<Result<>> decommission(Brokers& brokers, ToolOptions tool, NodeId broker, bool waits) {
   if (Result<> possible = co_await set_duty(brokers, broker, Duty::leaving, "decommission", true); !possible)
     co_return possible;
-  const Result<bool> votes = co_await is_voter(brokers, broker);
-  if (!votes) co_return std::unexpected(votes.error());
-  if (*votes && brokers.broker(broker) != nullptr) {
-    co_return fail(Failure::other,
-                   "node {0} is also a voter of the quorum, and would stop. Run `skidway cluster "
-                   "remove-controller {0}` first",
-                   broker);
-  }
+  const Result<std::optional<std::string>> vote = co_await weigh_vote(brokers, broker);
+  if (!vote) co_return std::unexpected(vote.error());
   const std::string action =
-      fmt::format("move all replicas off broker {}, and remove it from the cluster", broker);
+      fmt::format("move all replicas off broker {}, and remove it{}", broker, *vote ? ", and " + **vote : "");
   if (Result<> agreed = co_await confirm(brokers.loop(), action, tool.yes); !agreed) co_return agreed;
   if (Result<> set = co_await set_duty(brokers, broker, Duty::leaving, "decommission"); !set) co_return set;
   if (!waits) {
@@ -106,6 +88,9 @@ Task<Result<>> decommission(Brokers& brokers, ToolOptions tool, NodeId broker, b
   if (find(*emptied) != emptied->brokers.end() && find(*emptied)->duty != std::to_underlying(Duty::leaving))
     co_return fail(Failure::other, "broker {} has been put back in service meanwhile", broker);
 
+  if (*vote) {
+    if (Result<> taken = co_await take_vote(brokers, broker); !taken) co_return taken;
+  }
   const protocol::UnregisterBrokerRequest request{broker};
   const auto removed = co_await insist(brokers, request);
   if (!removed) co_return std::unexpected(removed.error());

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "log/folder.h"
 #include "node/directory_keeper.h"
 
 namespace skidway::node {
@@ -81,18 +82,39 @@ Task<> settle_futures(runtime::Loop& loop, std::vector<LogDirectory>* directorie
   }
 }
 
-// Logs of one name but different topics are for the metadata to choose between.
-Result<> check_for_twins(const std::vector<LogDirectory>& directories) {
-  std::map<std::pair<Uuid, int32_t>, const std::string*> folders;
-  for (const LogDirectory& directory : directories) {
+// A replica was dropped while its directory did not work, and then added again in another. The more complete
+// log stays, and the other is set aside. Logs of one name but different topics are for the metadata to choose
+// between. True if there were twins.
+Task<Result<bool>> settle_twins(runtime::Loop& loop, std::vector<LogDirectory>* directories) {
+  const auto progress = [](const log::RecoveredLog* log) {
+    return std::pair(log->epochs.last_epoch(),
+                     log->segments.empty() ? Offset() : log->segments.back().end_offset());
+  };
+  std::map<std::pair<Uuid, int32_t>, const log::RecoveredLog*> best;
+  std::set<std::string> outdated;
+  for (const LogDirectory& directory : *directories) {
     for (const log::RecoveredLog& log : directory.logs) {
-      const auto [first, added] = folders.try_emplace({log.topic_id, log.partition.partition}, &log.folder);
-      if (added) continue;
-      return fail(Failure::invalid, "{} and {} hold the same partition: move the stale one out of log.dirs",
-                  *first->second, log.folder);
+      const log::RecoveredLog*& kept = best[{log.topic_id, log.partition.partition}];
+      const log::RecoveredLog* other =
+          kept == nullptr || progress(&log) > progress(kept) ? std::exchange(kept, &log) : &log;
+      if (other != nullptr) outdated.insert(other->folder);
     }
   }
-  return {};
+  for (LogDirectory& directory : *directories)
+    std::erase_if(directory.logs,
+                  [&](const log::RecoveredLog& log) { return outdated.contains(log.folder); });
+  for (const std::string& folder : outdated) {
+    auto work = [&disk = loop.disk(), folder, unique = loop.random().uuid()] {
+      return log::set_folder_aside(disk, folder, unique, "stray");
+    };
+    Task<Result<std::string>> renaming = runtime::in_pool(loop, std::move(work));
+    const Result<std::string> aside = co_await renaming;
+    if (!aside) co_return std::unexpected(aside.error());
+    loop.logger("log").warning(
+        "Another directory has a later log than {}, which is now {}. Delete it once the partition is in sync",
+        folder, *aside);
+  }
+  co_return !outdated.empty();
 }
 
 std::string absolute(const std::string& path) {
@@ -135,9 +157,10 @@ Task<Result<OpenedDirectories>> open_directories(runtime::Loop& loop, const conf
       co_return std::unexpected(*directory.failure);
     report_offline(loop, directory.path, *directory.failure);
   }
-  if (Result<> distinct = check_for_twins(directories); !distinct)
-    co_return std::unexpected(distinct.error());
-  co_return OpenedDirectories{std::move(directories), *previous};
+  const Result<bool> had_twins = co_await settle_twins(loop, &directories);
+  if (!had_twins) co_return std::unexpected(had_twins.error());
+  // Which twin was counted on is not certain, so the broker claims to have lost nothing only without any.
+  co_return OpenedDirectories{std::move(directories), *had_twins ? BrokerEpoch() : *previous};
 }
 
 }  // namespace skidway::node
