@@ -30,6 +30,13 @@ std::optional<std::string> text_of(const std::optional<Endpoint>& address) {
   return address ? std::optional(address->to_string()) : std::nullopt;
 }
 
+std::string_view state_of(const Survey::Broker& broker) {
+  if (broker.fenced) return "fenced";
+  if (!broker.answers()) return "unreachable";
+  if (broker.leaving) return "leaving";
+  return broker.drained ? "drained" : "up";
+}
+
 Table nodes_of(const Survey& survey) {
   struct Node {
     const Survey::Replica* voter = nullptr;
@@ -53,7 +60,7 @@ Table nodes_of(const Survey& survey) {
     std::optional<Endpoint> address = node.voter ? node.voter->address : std::nullopt;
     std::optional<int64_t> bytes;
     if (broker != nullptr) {
-      state = broker->fenced ? "fenced" : broker->answers() ? "up" : "unreachable";
+      state = state_of(*broker);
       address = broker->address;
     }
     if (broker != nullptr && broker->answers() && broker->disks) {

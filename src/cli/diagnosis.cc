@@ -73,6 +73,12 @@ void examine_brokers(const Survey& survey, Findings& findings) {
       findings.push_back(about_listener(broker.listener, "the broker's advertised.listeners", id));
       findings.back().what = fmt::format("Clients cannot use the address that broker {} advertises: {}", id,
                                          findings.back().what);
+    } else if (broker.drained) {
+      findings.push_back({false,
+                          "broker-drained",
+                          fmt::format("Broker {} is drained, so the others do its leading", id),
+                          fmt::format("When its maintenance is over, run `skidway cluster resume {}`", id),
+                          {id}});
     }
   }
   for (const NodeId id : down) {

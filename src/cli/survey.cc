@@ -9,6 +9,8 @@
 #include "cli/brokers.h"
 #include "cli/config_resources.h"
 #include "cli/together.h"
+#include "metadata/image.h"
+#include "protocol/messages/describe_balance_request.h"
 #include "protocol/messages/describe_cluster_request.h"
 #include "protocol/messages/describe_configs_request.h"
 #include "protocol/messages/describe_log_dirs_request.h"
@@ -144,6 +146,7 @@ class Surveyor {
     std::vector<Task<>> tasks;
     tasks.push_back(store(watch_quorum(loop_, client_.endpoint()), survey_.quorum));
     tasks.push_back(store(describe_topics(), described));
+    tasks.push_back(describe_duties());
     for (Survey::Broker& broker : survey_.brokers) {
       if (!broker.fenced) tasks.push_back(visit(broker));
     }
@@ -184,6 +187,20 @@ class Surveyor {
       }
     }
     co_return Result<>();
+  }
+
+  // Kafka has none.
+  Task<> describe_duties() {
+    rpc::Client client(loop_, client_.endpoint(), "skidway-cli");
+    const protocol::DescribeBalanceRequest request;
+    const auto balance = co_await client.call(request, prompt_timeout);
+    if (!balance) co_return;
+    for (const auto& load : balance->brokers) {
+      const auto broker = std::ranges::find(survey_.brokers, load.broker_id, &Survey::Broker::id);
+      if (broker == survey_.brokers.end()) continue;
+      broker->drained = metadata::Duty{load.duty} == metadata::Duty::drained;
+      broker->leaving = metadata::Duty{load.duty} == metadata::Duty::leaving;
+    }
   }
 
   // Returns the names of the topics.

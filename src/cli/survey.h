@@ -30,6 +30,8 @@ struct Survey {
     std::optional<std::string> rack;
     // A fenced broker is not asked anything.
     bool fenced = false;
+    // By `skidway cluster drain` and `decommission`.
+    bool drained = false, leaving = false;
     // What is at its address.
     Listener listener;
     // If that is a broker, but not this one: "broker 2".

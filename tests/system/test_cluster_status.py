@@ -3,10 +3,11 @@
 import re
 
 import pytest
+from kafka.protocol.admin import AlterPartitionReassignmentsRequest
 
 from harness import orders, rolling
 from harness.cluster import combined, separate
-from harness.diagnosis import reasons_not_to_stop, status, tool
+from harness.diagnosis import reasons_not_to_stop, status, tool, wait_for_findings
 from harness.programs import run, skidway_binary
 
 
@@ -47,6 +48,30 @@ def test_status_shows_nodes_quorum_disks_and_troubled_partitions(new_cluster, ki
     text = tool(cluster.bootstrap, "cluster", "status")[1]
     assert "2 in all, 1 offline, 1 short of replicas, 0 being reassigned" in text
     assert re.search(r"^lone +0 +offline +- +3 .*\nboth +0 +short +2 +2,3 +2$", text, re.MULTILINE), text
+
+    # A move to the stopped broker cannot end.
+    cluster.create_topic("moving", replicas=[first])
+    topic_type = AlterPartitionReassignmentsRequest.ReassignableTopic
+    move = topic_type(
+        name="moving", partitions=[topic_type.ReassignablePartition(partition_index=0, replicas=[3])]
+    )
+    cluster.ask(AlterPartitionReassignmentsRequest(version=0, timeout_ms=30_000, topics=[move]))
+    cluster.wait_for("the move to show", lambda: len(cluster.partitions("moving")[0].replica_nodes) == 2)
+    shown = status(cluster)
+    assert [(row["topic"], row["adding"], row["removing"]) for row in shown["reassignments"]] == [
+        ("moving", [3], [2])
+    ]
+    assert "moving" not in by("topic", shown["troubled_partitions"])
+
+
+@pytest.mark.skidway_only
+def test_a_drained_broker_shows_until_it_is_resumed(start_cluster, kind):
+    cluster = start_cluster(combined(kind, 3))
+    assert tool(cluster.bootstrap, "cluster", "drain", 2)[0] == 0
+    assert [row["state"] for row in status(cluster)["nodes"]] == ["up", "drained", "up"]
+    advice = wait_for_findings(cluster, [("broker-drained", ["2"])])["broker-drained"]["advice"]
+    assert tool(cluster.bootstrap, *advice.split("`")[1].split()[1:])[0] == 0
+    wait_for_findings(cluster, [])
 
 
 def test_safe_to_stop_gives_each_reason(start_cluster, kind):
