@@ -21,7 +21,7 @@ PREFIX ?= /usr/local
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache mold python3 libabsl-dev libcli11-dev libdeflate-dev \
   libfmt-dev libisal-dev liblz4-dev libmimalloc-dev libre2-dev libsnappy-dev libspdlog-dev \
-  libssl-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
+  libssl-dev libxxhash-dev libzstd-dev nlohmann-json3-dev pkgconf libcpp-httplib-dev libjose-dev libjansson-dev
 TEST_BUILD_PACKAGES := libgtest-dev libgmock-dev librapidcheck-dev librdkafka-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 

@@ -89,7 +89,10 @@ class CommandLine : Commands {
     format.add_option("-r,--release-version", format_.storage.release_version,
                       "The metadata version, as 3.9-IV0");
     format.add_option("-f,--feature", format_.storage.features, "feature=level; may be repeated");
-    format.add_option("-S,--add-scram", format_.scram_credentials)->group("");
+    format
+        .add_option("-S,--add-scram", format_.storage.scram_users,
+                    "SCRAM-SHA-512=[name=NAME,password=PASSWORD]; may be repeated")
+        ->allow_extra_args(false);
     format.add_flag("-g,--ignore-formatted", format_.storage.ignore_formatted,
                     "Pass over what is formatted already");
     CLI::Option* alone =

@@ -22,7 +22,6 @@ Result<> serve_from_file(const ServeOptions& options);
 struct FormatOptions {
   std::string file;
   node::FormatOptions storage;
-  std::vector<std::string> scram_credentials;
   bool json = false;
 };
 Result<> format_storage(const FormatOptions& options);

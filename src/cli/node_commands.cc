@@ -25,10 +25,6 @@ Result<config::Settings> load_settings(const ServeOptions& options) {
 Result<> serve_from_file(const ServeOptions& options) { return serve(SKIDWAY_TRY(load_settings(options))); }
 
 Result<> format_storage(const FormatOptions& options) {
-  if (!options.scram_credentials.empty()) {
-    return fail(Failure::unsupported,
-                "--add-scram asks for authentication, which skidway lacks: leave it out");
-  }
   config::Settings settings = SKIDWAY_TRY(load_settings({options.file, {}}));
   linux::Process process;
   runtime::Loop& loop = process.loop();

@@ -13,6 +13,7 @@ Result<> serve(config::Settings settings) {
   node::Resources resources{.control_loop = process.loop(),
                             .memory_bytes = linux::Process::usable_memory_bytes(),
                             .open_files = linux::Process::raise_open_file_limit()};
+  if (const char* options = std::getenv("KAFKA_OPTS")) resources.java_options = options;
   // One core is left to the control loop, the pool and the kernel.
   const int loops = settings.num_event_loops > 0 ? settings.num_event_loops
                                                  : std::max(linux::Process::usable_cores() - 1, 1);

@@ -95,6 +95,17 @@ bool is_https_or_empty(const Value& value) {
   return value.text.empty() || absl::EqualsIgnoreCase(value.text, "https");
 }
 
+bool names_oauth_class(const Value& value, const std::string& name) {
+  const std::string package = "org.apache.kafka.common.security.oauthbearer.";
+  return value.text.empty() || value.text == package + name || value.text == package + "secured." + name;
+}
+bool is_token_validator(const Value& value) {
+  return names_oauth_class(value, "OAuthBearerValidatorCallbackHandler");
+}
+bool is_token_login(const Value& value) {
+  return names_oauth_class(value, "OAuthBearerLoginCallbackHandler");
+}
+
 bool names_replicas(const Value& value) {
   const auto is_number = [](std::string_view text) {
     return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -129,14 +140,19 @@ constexpr std::string_view threads = "Event loops and one pool do all the work."
 constexpr std::string_view tiering = "They tune tiered storage, which cannot be turned on.";
 constexpr std::string_view checkpoints = "Checkpoints are written on a schedule of skidway's own.";
 constexpr std::string_view metrics = "They tune metrics of the JVM broker.";
-constexpr std::string_view tokens = "They tune authentication, which cannot be turned on.";
+constexpr std::string_view tokens = "They tune delegation tokens, which cannot be turned on.";
+constexpr std::string_view providers =
+    "A token is renewed halfway through its life, requests to its provider are a second apart, and scopes "
+    "grant nothing.";
 constexpr std::string_view java_tls = "They choose among the implementations of TLS in Java.";
 constexpr std::string_view internals = "They tune buffers, queues and timers of Kafka's own.";
 
 // What a refused setting asks for.
 constexpr std::string_view authorizer = "authorization";
 constexpr std::string_view plug_ins = "Java plug-ins";
-constexpr std::string_view authentication = "authentication or encryption";
+constexpr std::string_view kerberos = "Kerberos";
+constexpr std::string_view assertions = "signed assertions in OAuth";
+constexpr std::string_view delegation = "delegation tokens";
 constexpr std::string_view tiered_storage = "tiered storage";
 
 // clang-format off
@@ -198,6 +214,45 @@ constexpr Setting rows[] = {
   applied("ssl.cipher.suites", list, "").says("By Java's names, the preferred first. Empty: OpenSSL's."),
   applied("ssl.allow.dn.changes", boolean, "false").says("A key store that is set live may be of another subject."),
   applied("ssl.allow.san.changes", boolean, "false").says("It may lack host names that the old one has."),
+
+  // SASL
+  applied("sasl.enabled.mechanisms", list, "GSSAPI")
+      .says("Any of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER."),
+  applied("sasl.jaas.config", password, unset)
+      .says("A mechanism's login module, with the node's own user and those of PLAIN."),
+  applied("sasl.mechanism.inter.broker.protocol", string, "GSSAPI")
+      .says("By which a broker logs in to brokers."),
+  applied("sasl.mechanism.controller.protocol", string, "GSSAPI")
+      .says("By which a node logs in to controllers."),
+  applied("connections.max.reauth.ms", int64, "0")
+      .says("How long a login lasts; 0 is for ever, or as long as its token."),
+  applied("sasl.server.max.receive.size", int32, "524288").range(1).says("The largest frame before a login."),
+  applied("sasl.server.callback.handler.class", class_name, unset)
+      .only(is_token_validator, "Kafka's OAuthBearerValidatorCallbackHandler, since there are no Java plug-ins")
+      .says("Accepted for checking tokens, which needs no class here."),
+  applied("sasl.login.callback.handler.class", class_name, unset)
+      .only(is_token_login, "Kafka's OAuthBearerLoginCallbackHandler, since there are no Java plug-ins")
+      .says("Accepted for getting tokens, which needs no class here."),
+  applied("sasl.oauthbearer.jwks.endpoint.url", string, unset)
+      .says("The keys that sign tokens, at an https:, http: or file: URL."),
+  applied("sasl.oauthbearer.jwks.endpoint.refresh.ms", int64, "3600000")
+      .says("How old they may be. An unknown key has them fetched sooner."),
+  applied("sasl.oauthbearer.expected.issuer", string, unset).says("Whom a token must be from."),
+  applied("sasl.oauthbearer.expected.audience", list, "").says("A token must be for one of these."),
+  applied("sasl.oauthbearer.allow.unverified.issuer", boolean, "false").says("The issuer may be left out."),
+  applied("sasl.oauthbearer.allow.unverified.audience", boolean, "false")
+      .says("The audience may be left out."),
+  applied("sasl.oauthbearer.sub.claim.name", string, "sub").says("The claim with the user's name."),
+  applied("sasl.oauthbearer.clock.skew.seconds", int32, "30").says("By how much a token's times may be off."),
+  applied("sasl.oauthbearer.token.endpoint.url", string, unset)
+      .says("Where a node gets its own tokens: an endpoint, or a file that holds one."),
+  applied("sasl.oauthbearer.client.credentials.client.id", string, unset).says("For that endpoint."),
+  applied("sasl.oauthbearer.client.credentials.client.secret", password, unset).says("For that endpoint."),
+  applied("sasl.oauthbearer.scope", string, unset).says("For that endpoint."),
+  applied("sasl.login.connect.timeout.ms", int32, unset).says("For both URLs. Unless given: 10 s."),
+  applied("sasl.login.read.timeout.ms", int32, unset).says("For both URLs. Unless given: 10 s."),
+  applied("connection.failed.authentication.delay.ms", int32, "100").range(0)
+      .says("How long a failed login waits for its answer."),
 
   // The quorum
   applied("controller.quorum.voters", list, "").says("A fixed set of controllers, as id@host:port."),
@@ -680,16 +735,25 @@ constexpr Setting rows[] = {
   meaningless("ssl.secure.random.implementation", string, unset).says(java_tls),
   meaningless("ssl.trustmanager.algorithm", string, "PKIX").says(java_tls),
 
-  meaningless("connection.failed.authentication.delay.ms", int32, "100").range(0).says(tokens),
+  meaningless("sasl.login.refresh.buffer.seconds", int16, "300").says(providers),
+  meaningless("sasl.login.refresh.min.period.seconds", int16, "60").says(providers),
+  meaningless("sasl.login.refresh.window.factor", real, "0.8").says(providers),
+  meaningless("sasl.login.refresh.window.jitter", real, "0.05").says(providers),
+  meaningless("sasl.login.retry.backoff.max.ms", int64, "10000").says(providers),
+  meaningless("sasl.login.retry.backoff.ms", int64, "100").says(providers),
+  meaningless("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms", int64, "10000").says(providers),
+  meaningless("sasl.oauthbearer.jwks.endpoint.retry.backoff.ms", int64, "100").says(providers),
+  meaningless("sasl.oauthbearer.scope.claim.name", string, "scope").says(providers),
+
   meaningless("delegation.token.expiry.check.interval.ms", int64, "3600000").range(1).says(tokens),
   meaningless("delegation.token.expiry.time.ms", int64, "86400000").range(1).says(tokens),
   meaningless("delegation.token.max.lifetime.ms", int64, "604800000").range(1).says(tokens),
-  meaningless("early.start.listeners", list, unset).says(tokens),
 
   meaningless("controller.quorum.append.linger.ms", int32, "25").range(0).says(internals),
   meaningless("controller.quorum.election.backoff.max.ms", int32, "1000").range(0).says(internals),
   meaningless("controller.socket.timeout.ms", int32, "30000").says(internals),
   meaningless("delete.records.purgatory.purge.interval.requests", int32, "1").says(internals),
+  meaningless("early.start.listeners", list, unset).says(internals),
   meaningless("fetch.purgatory.purge.interval.requests", int32, "1000").says(internals),
   meaningless("group.consumer.regex.refresh.interval.ms", int32, "600000").range(10000).unlisted().says(internals),
   meaningless("group.coordinator.append.linger.ms", int32, "-1").range(-1).says(internals),
@@ -724,64 +788,35 @@ constexpr Setting rows[] = {
   refused("create.topic.policy.class.name", class_name, unset).says(plug_ins),
   refused("principal.builder.class", class_name, "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")
       .says(plug_ins),
+  refused("sasl.client.callback.handler.class", class_name, unset).says(plug_ins),
+  refused("sasl.login.class", class_name, unset).says(plug_ins),
+  refused("sasl.oauthbearer.jwt.retriever.class", class_name, "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever")
+      .says(plug_ins),
+  refused("sasl.oauthbearer.jwt.validator.class", class_name, "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator")
+      .says(plug_ins),
   refused("security.providers", string, unset).says(plug_ins),
   refused("ssl.engine.factory.class", class_name, unset).says(plug_ins),
 
-  refused("connections.max.reauth.ms", int64, "0").says(authentication),
-  refused("delegation.token.secret.key", password, unset).says(authentication),
-  refused("sasl.client.callback.handler.class", class_name, unset).says(authentication),
-  refused("sasl.enabled.mechanisms", list, "GSSAPI").says(authentication),
-  refused("sasl.jaas.config", password, unset).says(authentication),
-  refused("sasl.kerberos.kinit.cmd", string, "/usr/bin/kinit").says(authentication),
-  refused("sasl.kerberos.min.time.before.relogin", int64, "60000").says(authentication),
-  refused("sasl.kerberos.principal.to.local.rules", list, "DEFAULT").says(authentication),
-  refused("sasl.kerberos.service.name", string, unset).says(authentication),
-  refused("sasl.kerberos.ticket.renew.jitter", real, "0.05").says(authentication),
-  refused("sasl.kerberos.ticket.renew.window.factor", real, "0.8").says(authentication),
-  refused("sasl.login.callback.handler.class", class_name, unset).says(authentication),
-  refused("sasl.login.class", class_name, unset).says(authentication),
-  refused("sasl.login.connect.timeout.ms", int32, unset).says(authentication),
-  refused("sasl.login.read.timeout.ms", int32, unset).says(authentication),
-  refused("sasl.login.refresh.buffer.seconds", int16, "300").says(authentication),
-  refused("sasl.login.refresh.min.period.seconds", int16, "60").says(authentication),
-  refused("sasl.login.refresh.window.factor", real, "0.8").says(authentication),
-  refused("sasl.login.refresh.window.jitter", real, "0.05").says(authentication),
-  refused("sasl.login.retry.backoff.max.ms", int64, "10000").says(authentication),
-  refused("sasl.login.retry.backoff.ms", int64, "100").says(authentication),
-  refused("sasl.mechanism.controller.protocol", string, "GSSAPI").says(authentication),
-  refused("sasl.mechanism.inter.broker.protocol", string, "GSSAPI").says(authentication),
-  refused("sasl.oauthbearer.allow.unverified.audience", boolean, "false").says(authentication),
-  refused("sasl.oauthbearer.allow.unverified.issuer", boolean, "false").says(authentication),
-  refused("sasl.oauthbearer.assertion.algorithm", string, "RS256").one_of("ES256,RS256").says(authentication),
-  refused("sasl.oauthbearer.assertion.claim.aud", string, unset).says(authentication),
-  refused("sasl.oauthbearer.assertion.claim.exp.seconds", int32, "300").range(0, 86400).says(authentication),
-  refused("sasl.oauthbearer.assertion.claim.iss", string, unset).says(authentication),
-  refused("sasl.oauthbearer.assertion.claim.jti.include", boolean, "false").says(authentication),
-  refused("sasl.oauthbearer.assertion.claim.nbf.seconds", int32, "60").range(0, 3600).says(authentication),
-  refused("sasl.oauthbearer.assertion.claim.sub", string, unset).says(authentication),
-  refused("sasl.oauthbearer.assertion.file", string, unset).says(authentication),
-  refused("sasl.oauthbearer.assertion.private.key.file", string, unset).says(authentication),
-  refused("sasl.oauthbearer.assertion.private.key.passphrase", password, unset).says(authentication),
-  refused("sasl.oauthbearer.assertion.template.file", string, unset).says(authentication),
-  refused("sasl.oauthbearer.client.credentials.client.id", string, unset).says(authentication),
-  refused("sasl.oauthbearer.client.credentials.client.secret", password, unset).says(authentication),
-  refused("sasl.oauthbearer.clock.skew.seconds", int32, "30").says(authentication),
-  refused("sasl.oauthbearer.expected.audience", list, "").says(authentication),
-  refused("sasl.oauthbearer.expected.issuer", string, unset).says(authentication),
-  refused("sasl.oauthbearer.jwks.endpoint.refresh.ms", int64, "3600000").says(authentication),
-  refused("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms", int64, "10000").says(authentication),
-  refused("sasl.oauthbearer.jwks.endpoint.retry.backoff.ms", int64, "100").says(authentication),
-  refused("sasl.oauthbearer.jwks.endpoint.url", string, unset).says(authentication),
-  refused("sasl.oauthbearer.jwt.retriever.class", class_name, "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever")
-      .says(authentication),
-  refused("sasl.oauthbearer.jwt.validator.class", class_name, "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator")
-      .says(authentication),
-  refused("sasl.oauthbearer.scope", string, unset).says(authentication),
-  refused("sasl.oauthbearer.scope.claim.name", string, "scope").says(authentication),
-  refused("sasl.oauthbearer.sub.claim.name", string, "sub").says(authentication),
-  refused("sasl.oauthbearer.token.endpoint.url", string, unset).says(authentication),
-  refused("sasl.server.callback.handler.class", class_name, unset).says(authentication),
-  refused("sasl.server.max.receive.size", int32, "524288").says(authentication),
+  refused("sasl.kerberos.kinit.cmd", string, "/usr/bin/kinit").says(kerberos),
+  refused("sasl.kerberos.min.time.before.relogin", int64, "60000").says(kerberos),
+  refused("sasl.kerberos.principal.to.local.rules", list, "DEFAULT").says(kerberos),
+  refused("sasl.kerberos.service.name", string, unset).says(kerberos),
+  refused("sasl.kerberos.ticket.renew.jitter", real, "0.05").says(kerberos),
+  refused("sasl.kerberos.ticket.renew.window.factor", real, "0.8").says(kerberos),
+
+  refused("sasl.oauthbearer.assertion.algorithm", string, "RS256").one_of("ES256,RS256").says(assertions),
+  refused("sasl.oauthbearer.assertion.claim.aud", string, unset).says(assertions),
+  refused("sasl.oauthbearer.assertion.claim.exp.seconds", int32, "300").range(0, 86400).says(assertions),
+  refused("sasl.oauthbearer.assertion.claim.iss", string, unset).says(assertions),
+  refused("sasl.oauthbearer.assertion.claim.jti.include", boolean, "false").says(assertions),
+  refused("sasl.oauthbearer.assertion.claim.nbf.seconds", int32, "60").range(0, 3600).says(assertions),
+  refused("sasl.oauthbearer.assertion.claim.sub", string, unset).says(assertions),
+  refused("sasl.oauthbearer.assertion.file", string, unset).says(assertions),
+  refused("sasl.oauthbearer.assertion.private.key.file", string, unset).says(assertions),
+  refused("sasl.oauthbearer.assertion.private.key.passphrase", password, unset).says(assertions),
+  refused("sasl.oauthbearer.assertion.template.file", string, unset).says(assertions),
+
+  refused("delegation.token.secret.key", password, unset).says(delegation),
 
   refused("remote.log.storage.system.enable", boolean, "false").says(tiered_storage),
   refused("", boolean, "false").topic("remote.storage.enable").says(tiered_storage),

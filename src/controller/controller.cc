@@ -8,6 +8,7 @@
 #include "controller/reassignment.h"
 #include "controller/term.h"
 #include "controller/topics.h"
+#include "controller/users.h"
 
 namespace skidway::controller {
 namespace {
@@ -257,6 +258,11 @@ void Controller::handle(DescribeBalanceRequest request, int16_t /*version*/,
                         Reply<DescribeBalanceRequest> reply) {
   if (!term_) return reply(refusal(request, not_active()));
   term_->balancer().describe(request.even_out, std::move(reply));
+}
+
+void Controller::handle(AlterUserScramCredentialsRequest request, int16_t /*version*/,
+                        Reply<AlterUserScramCredentialsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
 }
 
 void Controller::handle(ElectLeadersRequest request, int16_t /*version*/, Reply<ElectLeadersRequest> reply) {

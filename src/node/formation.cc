@@ -7,6 +7,8 @@
 
 #include "protocol/messages/api_versions_request.h"
 #include "protocol/messages/describe_cluster_request.h"
+#include "protocol/messages/sasl_authenticate_request.h"
+#include "protocol/messages/sasl_handshake_request.h"
 #include "rpc/client.h"
 #include "rpc/server.h"
 
@@ -32,8 +34,12 @@ void serve_while_empty(const FoundClusterResponse& own, rpc::Request request) {
   const bool known = version >= 0 && version <= ApiVersionsRequest::max_version;
   protocol::ApiVersionsResponse response;
   if (!known) response.error_code = protocol::ErrorCode::unsupported_version;
-  response.api_keys = {{std::to_underlying(ApiVersionsRequest::api_key), 0, ApiVersionsRequest::max_version},
-                       {std::to_underlying(FoundClusterRequest::api_key), 0, 0}};
+  response.api_keys = {
+      {std::to_underlying(ApiVersionsRequest::api_key), 0, ApiVersionsRequest::max_version},
+      {std::to_underlying(FoundClusterRequest::api_key), 0, 0},
+      {std::to_underlying(protocol::ApiKey::sasl_handshake), 0, protocol::SaslHandshakeRequest::max_version},
+      {std::to_underlying(protocol::ApiKey::sasl_authenticate), 0,
+       protocol::SaslAuthenticateRequest::max_version}};
   request.reply(rpc::Reply::of(protocol::encode(response, known ? version : int16_t{0})));
 }
 

@@ -20,6 +20,7 @@ struct Resources {
   std::vector<runtime::Loop*> data_loops;
   uint64_t memory_bytes = uint64_t{1} << 30;
   uint64_t open_files = 1024;
+  std::string java_options;  // KAFKA_OPTS, which may name a JAAS file.
 };
 
 class Node {

@@ -1,7 +1,11 @@
 #include "node/security_keeper.h"
 
+#include <algorithm>
+
 #include "security/credentials.h"
 #include "security/gate.h"
+#include "security/sasl_client.h"
+#include "security/sasl_server.h"
 #include "security/tls_context.h"
 
 namespace skidway::node {
@@ -40,6 +44,7 @@ SecurityKeeper::Protection& SecurityKeeper::protection_of(const std::string& lis
 }
 
 Result<> SecurityKeeper::load() {
+  users_ = std::make_shared<security::UserDirectory>();
   for (const config::Listener& listener : settings_.listeners) protection_of(listener.name).serves = true;
   protection_of(settings_.controller_listener_names.front()).diallers = {&loop_};
   if (settings_.is_broker)
@@ -48,16 +53,42 @@ Result<> SecurityKeeper::load() {
     return !entry.second.wanted.has_tls() && !entry.second.wanted.has_sasl();
   });
   for (auto& [listener, protection] : protections_) {
-    if (protection.wanted.has_sasl()) {
-      return fail(
-          Failure::unsupported,
-          "listeners: {} asks for SASL (see listener.security.protocol.map), which skidway does not have",
-          listener);
-    }
-    protection.tls = SKIDWAY_TRY(
-        TlsContext::load(loop_.disk(), protection.wanted, protection.serves, loop_.wall_time_ms()));
+    if (protection.wanted.has_tls())
+      protection.tls = SKIDWAY_TRY(
+          TlsContext::load(loop_.disk(), protection.wanted, protection.serves, loop_.wall_time_ms()));
+    if (protection.wanted.has_sasl()) SKIDWAY_TRY(load_sasl(protection));
     put_in_force(protection);
     if (protection.tls) tasks_.spawn(follow_stores(&protection));
+  }
+  return {};
+}
+
+Result<> SecurityKeeper::load_sasl(Protection& protection) {
+  const SecuritySettings& settings = protection.wanted;
+  if (protection.serves)
+    protection.sasl_server =
+        SKIDWAY_TRY(security::SaslServer::load(loop_, settings, resources_.java_options, users_));
+  const bool of_controller = settings_.is_controller_listener(settings.listener());
+  // A broker that is alone has nobody to log in to.
+  if (protection.diallers.empty() || (settings_.alone && !of_controller &&
+                                      settings.text("sasl.mechanism.inter.broker.protocol") == "GSSAPI"))
+    return {};
+  const std::string_view key =
+      of_controller ? "sasl.mechanism.controller.protocol" : "sasl.mechanism.inter.broker.protocol";
+  protection.sasl_client =
+      SKIDWAY_TRY(security::SaslClient::load(loop_, settings, key, resources_.java_options));
+  if (!protection.serves) return {};
+  if (std::ranges::count(protection.sasl_server->mechanisms(), protection.sasl_client->mechanism()) == 0) {
+    return fail(Failure::invalid, "{}={}: listener {} does not have it: add it to {}", key,
+                protection.sasl_client->mechanism(), settings.listener(),
+                settings.written("sasl.enabled.mechanisms"));
+  }
+  // Users are in the log that the quorum has yet to elect a leader for. Until then the nodes' own is the only
+  // one.
+  if (const auto own = of_controller ? protection.sasl_client->as_scram_user() : std::nullopt) {
+    metadata::Users users;
+    users[own->name][own->mechanism] = own->credential;
+    users_->replace(std::move(users));
   }
   return {};
 }
@@ -68,11 +99,13 @@ std::shared_ptr<const rpc::Gate> SecurityKeeper::gate(const std::string& listene
 }
 
 void SecurityKeeper::put_in_force(Protection& protection) {
-  if (protection.serves) protection.gate = security::make_gate(protection.in_force, protection.tls);
+  if (protection.serves)
+    protection.gate = security::make_gate(protection.in_force, protection.tls, protection.sasl_server);
   for (runtime::Loop* loop : protection.diallers) {
-    runtime::Job hand_over = [loop, credentials = security::make_credentials(*loop, protection.tls)] {
-      loop->network().set_credentials(credentials);
-    };
+    runtime::Job hand_over =
+        [loop, credentials = security::make_credentials(*loop, protection.tls, protection.sasl_client)] {
+          loop->network().set_credentials(credentials);
+        };
     loop == &loop_ ? hand_over() : loop->post(std::move(hand_over));
   }
   if (protection.tls && protection.tls->certificate) {
@@ -84,6 +117,7 @@ void SecurityKeeper::put_in_force(Protection& protection) {
 }
 
 void SecurityKeeper::on_image(const metadata::Image& image, const metadata::Delta& delta) {
+  if (delta.everything || delta.users) users_->replace(image.users);
   if (!delta.everything && !delta.broker_configs) return;
   for (auto& [listener, protection] : protections_) {
     protection.wanted =

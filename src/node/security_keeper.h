@@ -14,8 +14,11 @@
 #include "runtime/task.h"
 
 namespace skidway::security {
+class SaslClient;
+class SaslServer;
 struct TlsContext;
-}
+class UserDirectory;
+}  // namespace skidway::security
 
 namespace skidway::node {
 
@@ -40,17 +43,21 @@ class SecurityKeeper {
     bool serves = false;
     std::vector<runtime::Loop*> diallers;
     std::shared_ptr<const security::TlsContext> tls;
+    std::shared_ptr<const security::SaslServer> sasl_server;
+    std::shared_ptr<const security::SaslClient> sasl_client;
     std::shared_ptr<const rpc::Gate> gate;
     runtime::Job look_now;  // Ends the pause between two looks at the stores.
   };
 
   Protection& protection_of(const std::string& listener);
+  Result<> load_sasl(Protection& protection);
   void put_in_force(Protection& protection);
   runtime::Task<> follow_stores(Protection* protection);
 
   const Resources& resources_;
   runtime::Loop& loop_;
   const config::Settings& settings_;
+  std::shared_ptr<security::UserDirectory> users_;
   std::map<std::string, Protection> protections_;
   runtime::TaskScope tasks_;
 };

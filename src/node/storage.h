@@ -90,6 +90,7 @@ struct FormatOptions {
   std::string release_version;        // "4.1" or "4.1-IV1". Empty for the newest.
   std::vector<std::string> features;  // name=level
   bool ignore_formatted = false;
+  std::vector<std::string> scram_users;  // SCRAM-SHA-256=[name=...,password=...]
 };
 
 struct Formatted {
@@ -101,7 +102,7 @@ struct Formatted {
 Result<Formatted> format(runtime::Disk& disk, runtime::Random& random, int64_t wall_time_ms,
                          const config::Settings& settings, const FormatOptions& options);
 
-// The feature levels, and the cluster-wide min.insync.replicas, that a new cluster starts with.
+// The feature levels, the cluster-wide min.insync.replicas and the users that a new cluster starts with.
 Result<std::vector<Bytes>> bootstrap_records(const config::Settings& settings,
                                              const FormatOptions& options = {});
 // Reads id@host:port:directory,...

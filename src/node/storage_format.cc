@@ -7,6 +7,7 @@
 #include "metadata/features.h"
 #include "metadata/records.h"
 #include "node/storage.h"
+#include "security/scram.h"
 
 namespace skidway::node {
 namespace {
@@ -151,6 +152,12 @@ Result<std::vector<Bytes>> bootstrap_records(const config::Settings& settings, c
                                         metadata::transaction_version_feature}) {
     if (const auto& [name, level] = *levels.find(wanted); level > 0)
       records.push_back(metadata::encode_record(protocol::FeatureLevelRecord{name, level}, version));
+  }
+  for (const std::string& text : options.scram_users) {
+    const Result<security::ScramUser> user = security::parse_scram_user(text);
+    if (!user) return fail(Failure::invalid, "--add-scram: {}", user.error().message);
+    records.push_back(
+        metadata::encode_record(metadata::record_of(user->name, user->mechanism, user->credential), version));
   }
   return records;
 }

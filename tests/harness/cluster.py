@@ -127,10 +127,10 @@ class Cluster:
         self.launch()
         self.wait_until_ready()
 
-    def launch(self) -> None:
-        """Starts the processes from empty directories, formatting only where a Kafka node needs it."""
+    def launch(self, *format_flags: str) -> None:
+        """Starts the processes from empty directories, formatting only for a Kafka node or for flags."""
         has_kafka = any(node.kind is Kind.KAFKA for node in self.controllers)
-        cluster_id = self.format_controllers() if has_kafka else None
+        cluster_id = self.format_controllers(*format_flags) if has_kafka or format_flags else None
         for node in self.controllers:
             node.start()
         for node in self.brokers:
@@ -143,10 +143,10 @@ class Cluster:
                 node.format("--cluster-id", cluster_id)
             node.start()
 
-    def format_controllers(self) -> str:
+    def format_controllers(self, *more_flags: str) -> str:
         """Formats them as an operator would, and returns the cluster's id."""
         cluster_id = random_id()
-        flags = ["--cluster-id", cluster_id]
+        flags = ["--cluster-id", cluster_id, *more_flags]
         if not self.static_voters:
             voters = (f"{node.id}@{node.controller_address}:{random_id()}" for node in self.controllers)
             flags += ["--initial-controllers", ",".join(voters)]

@@ -6,7 +6,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from harness import programs
+from harness import programs, security
+from harness.certificates import Identity
 from harness.cluster import Cluster, combined
 from harness.node import Kind
 from harness.ports import reserve_ports
@@ -126,6 +127,17 @@ def leader(cluster, topic):
     """A bare connection to the leader of `topic`."""
     with cluster.connect_to_leader(topic) as connection:
         yield connection
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Identity.authority(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture(params=["java", "librdkafka", pytest.param("go", marks=pytest.mark.go)])
+def visit(request):
+    """By each kind of client in turn."""
+    return getattr(security, f"visit_by_{request.param}")
 
 
 @pytest.fixture

@@ -522,7 +522,7 @@ def test_what_skidway_cannot_follow_is_refused_and_secrets_stay_hidden(cluster):
     for key, value, reason in [
         ("listeners", f"PLAINTEXT://{node.address}", "restart the node"),
         ("ssl.client.auth", "required", "restart the node"),
-        ("sasl.jaas.config", "hunter2", "authentication"),
+        ("sasl.jaas.config", "hunter2", "restart the node"),
     ]:
         assert entries[key].read_only
         (answer,) = cluster.ask(configs.alter((of_broker(node), changes({key: value}))), node).responses

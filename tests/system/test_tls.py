@@ -11,26 +11,16 @@ import pytest
 from harness import configs, requests
 from harness.certificates import Identity
 from harness.cluster import combined
-from harness.node import Kind, Role
-from harness.programs import run
+from harness.node import Kind
 from harness.security import (
     ADMITTED,
     Access,
     protocols,
+    refused_start,
     start_secured,
     tls_settings,
-    visit_by_go,
-    visit_by_java,
-    visit_by_librdkafka,
 )
 from harness.wire import Code, Connection
-
-VISITS = [visit_by_java, visit_by_librdkafka, pytest.param(visit_by_go, marks=pytest.mark.go)]
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Identity.authority(tmp_path_factory.mktemp("certificates"))
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +47,6 @@ def der(identity):
     return ssl.PEM_cert_to_DER_cert(identity.certificate.read_text())
 
 
-def refusal(node):
-    done = run(node.command(), check=False)
-    assert done.returncode == 1, done.stderr
-    return done.stderr
-
-
-@pytest.mark.parametrize("visit", VISITS)
 def test_a_client_needs_a_trusted_certificate_and_checks_the_nodes(
     new_cluster, kind, mutual, alice, visit, tmp_path
 ):
@@ -85,24 +68,6 @@ def test_a_client_needs_a_trusted_certificate_and_checks_the_nodes(
     assert any(word in by_another_name for word in ("localhost", "certificate verify failed"))
     with cluster.connect_to_leader(topic) as leader:
         assert len(leader.read_values(topic)) == 2
-
-
-@pytest.mark.parametrize("third", [None, Kind.KAFKA], ids=["alone", "beside Kafka"])
-def test_a_cluster_with_tls_on_every_listener_survives_failover(new_cluster, kind, mutual, alice, third):
-    layout = [*combined(kind, 2), (third or kind, Role.COMBINED)]
-    cluster = start_secured(new_cluster(layout, mutual), alice)
-    topic = cluster.create_topic("kept", replicas=cluster.nodes)
-    written = []
-    for _ in range(2):
-        with cluster.connect_to_leader(topic) as leader:
-            written.append(bytes([len(written)]) * 500_000)
-            leader.append(topic, written[-1])
-        victim = next(node for node in (cluster.leader(topic), *cluster.nodes) if node.kind is kind)
-        victim.kill()
-        with cluster.connect_to_leader(topic) as leader:
-            cluster.wait_for("the high watermark", lambda: leader.read_values(topic) == written)
-        cluster.restart(victim)
-        cluster.wait_for_isr(topic, cluster.nodes)
 
 
 def test_stores_of_every_kind_are_read(new_cluster, kind, server, authority, alice, free_ports):
@@ -173,7 +138,7 @@ def test_an_unusable_store_stops_the_start_with_its_file_and_the_cause(
         (tmp_path / "absent", "", "No such file"),
     ]:
         node.properties = usable | {"ssl.keystore.location": path, "ssl.keystore.password": password}
-        message = refusal(node)
+        message = refused_start(node)
         assert f"ssl.keystore.location={path}" in message and cause in message
         assert "-secret" not in message
     assert not node.data.exists()

@@ -26,10 +26,12 @@ public final class Visitor {
       settings.put("bootstrap.servers", arguments[0]);
       settings.put("fetch.max.wait.ms", "10");
       settings.put("enable.idempotence", "false");
+      var tokens = settings.getProperty("sasl.oauthbearer.token.endpoint.url", "");
+      System.setProperty("org.apache.kafka.sasl.oauthbearer.allowed.urls", tokens);
       try {
         System.out.println(visit(settings, new TopicPartition(arguments[1], 0), value));
       } catch (ExecutionException | KafkaException refusal) {
-        System.out.println(refusal + " / " + refusal.getCause().getCause());
+        System.out.println(refusal);
       }
     }
   }

@@ -118,7 +118,9 @@ TEST(Settings, AMistakeNamesItsKeyAndTheRemedy) {
       {"replica.lag.time.max.ms=100", "above replica.lag.time.max.ms=100"},
       {"authorizer.class.name=x.Y", "authorizer.class.name=x.Y asks for authorization"},
       {"remote.log.storage.system.enable=TRUE", "asks for tiered storage"},
-      {"listener.name.in.plain.sasl.jaas.config=secret", "sasl.jaas.config=[hidden] asks for"},
+      {"delegation.token.secret.key=secret", "secret.key=[hidden] asks for delegation tokens"},
+      {"listener.name.in.plain.sasl.server.callback.handler.class=x.Y", "there are no Java plug-ins"},
+      {"sasl.kerberos.service.name=kafka", "asks for Kerberos"},
   };
   for (const auto& [line, expected] : cases) {
     const Result<Settings> settings = Settings::from(properties(combined + line));

@@ -49,12 +49,12 @@ class Tls : public Guarded {
                                                   {"ssl.client.auth", client_auth}});
       auto context =
           TlsContext::load(server_loop.disk(), settings, serves, server_loop.wall_time_ms()).value();
-      if (serves) gate = make_gate(settings, context);
+      if (serves) gate = make_gate(settings, context, nullptr);
       return context;
     };
     load(servers, clients, true);
     client_loop.network().set_credentials(
-        make_credentials(client_loop, load(shows_certificate ? clients : Pem(), servers, false)));
+        make_credentials(client_loop, load(shows_certificate ? clients : Pem(), servers, false), nullptr));
   }
 
   std::string noise(size_t size) {

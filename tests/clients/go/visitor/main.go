@@ -16,6 +16,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 func must[T any](value T, err error) T {
@@ -35,6 +38,17 @@ func options(settings map[string]string) (chosen []kgo.Opt) {
 				must(tls.LoadX509KeyPair(settings["ssl.certificate.location"], key)))
 		}
 		chosen = append(chosen, kgo.DialTLSConfig(config))
+	}
+	user, secret := settings["sasl.username"], settings["sasl.password"]
+	switch settings["sasl.mechanism"] {
+	case "PLAIN":
+		chosen = append(chosen, kgo.SASL(plain.Auth{User: user, Pass: secret}.AsMechanism()))
+	case "SCRAM-SHA-256":
+		chosen = append(chosen, kgo.SASL(scram.Auth{User: user, Pass: secret}.AsSha256Mechanism()))
+	case "SCRAM-SHA-512":
+		chosen = append(chosen, kgo.SASL(scram.Auth{User: user, Pass: secret}.AsSha512Mechanism()))
+	case "OAUTHBEARER":
+		chosen = append(chosen, kgo.SASL(oauth.Auth{Token: secret}.AsMechanism()))
 	}
 	return chosen
 }
