@@ -67,10 +67,11 @@ Task<Result<>> Brokers::connect() {
   while (true) {
     const auto answer = co_await metadata(no_topics, false);
     if (answer) co_return Result<>{};
+    if (answer.error().kind == Failure::invalid) co_return std::unexpected(answer.error());
     if (loop_.now() >= deadline) {
       co_return fail(Failure::refused,
                      "no broker answers ({}). Start a cluster with `skidway dev`, or name a running one with "
-                     "--bootstrap-server",
+                     "--bootstrap-server; if it has TLS or SASL, give --command-config too",
                      answer.error().message);
     }
     co_await runtime::sleep(loop_, retry_delay);
@@ -118,9 +119,11 @@ Task<Result<std::vector<Topic>>> Brokers::metadata(std::optional<std::vector<std
     request.topics.reset();
   }
   std::string failures;
+  bool all_refuse_us = true;
   for (size_t left = candidates_.size(); left > 0; --left) {
     auto response = co_await any().call(request, metadata_timeout);
     if (!response) {
+      all_refuse_us &= response.error().kind == Failure::invalid;
       failures += (failures.empty() ? "" : "; ") + response.error().message;
       std::ranges::rotate(candidates_, candidates_.begin() + 1);
       continue;
@@ -135,7 +138,7 @@ Task<Result<std::vector<Topic>>> Brokers::metadata(std::optional<std::vector<std
     }
     co_return std::move(response->topics);
   }
-  co_return fail(Failure::closed, "{}", failures);
+  co_return fail(all_refuse_us ? Failure::invalid : Failure::closed, "{}", failures);
 }
 
 std::vector<NodeId> Brokers::ids() const {

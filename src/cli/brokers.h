@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/command_config.h"
 #include "cli/commands.h"
 #include "linux/process.h"
 #include "protocol/messages/metadata_response.h"
@@ -30,7 +31,8 @@ class Brokers {
  public:
   Brokers(runtime::Loop& loop, std::vector<Endpoint> bootstrap_servers);
 
-  // Makes the first contact, or fails with `Failure::refused` within seconds.
+  // Makes the first contact, or fails with `Failure::refused` within seconds. A handshake or a login that
+  // is refused is `Failure::invalid`.
   runtime::Task<Result<>> connect();
 
   // These ask one broker after another until one answers. A topic's own error is left in it.
@@ -68,6 +70,7 @@ template <class Work>
 auto with_brokers(const ToolOptions& tool, Work work)
     -> decltype(work(std::declval<Brokers&>()).await_resume()) {
   linux::Process process(Severity::warning);
+  SKIDWAY_TRY(apply_command_config(process.loop(), tool));
   Brokers brokers(process.loop(), tool.bootstrap_servers);
   SKIDWAY_TRY(process.finish(brokers.connect()));
   auto result = process.finish(work(brokers));

@@ -4,7 +4,9 @@
 #include "cli/balance.h"
 #include "cli/flags.h"
 #include "cli/output.h"
+#include "cli/user.h"
 #include "config/properties.h"
+#include "security/scram.h"
 
 namespace skidway::cli {
 namespace {
@@ -37,6 +39,7 @@ class CommandLine : Commands {
     add_consume();
     add_group();
     add_txn();
+    add_user();
     add_log();
     add_cluster_commands(*this, app_);
     // Last, since commands inherit it.
@@ -251,6 +254,29 @@ class CommandLine : Commands {
     topic->needs(partition)->needs(start);
   }
 
+  void add_user() {
+    CLI::App& user = *app_.add_subcommand("user", "List, set and delete the users who log in by SCRAM");
+    user.require_subcommand(1);
+    auto& chosen = options<UserOptions>();
+    add_tool(user, "list", "List the users and their mechanisms", list_users, chosen);
+    CLI::App& set =
+        add_tool(user, "set", "Create a user or change the password, which is read from standard input",
+                 set_user, chosen);
+    set.alias("create");
+    set.add_option("--iterations", chosen.iterations, "How often the password is hashed")
+        ->check(between(security::least_scram_iterations, security::most_scram_iterations))
+        ->capture_default_str();
+    CLI::App& remove = add_tool(user, "delete", "Delete a user's passwords", delete_user, chosen);
+    remove.add_flag("--if-exists", chosen.if_exists, "Succeed if there is none");
+    add_yes(remove);
+    for (CLI::App* each : {&set, &remove}) {
+      each->add_option("name", chosen.name, "The user's name")->required()->check(not_empty());
+      each->add_option("--mechanism", chosen.mechanisms, "Default: both")
+          ->check(CLI::IsMember({"SCRAM-SHA-256", "SCRAM-SHA-512"}))
+          ->allow_extra_args(false);
+    }
+  }
+
   void add_log() {
     CLI::App& log = *app_.add_subcommand("log", "Show, check and recover a node's files, without the node");
     log.require_subcommand(1);
@@ -322,6 +348,8 @@ CLI::App& Commands::add_judging_tool(CLI::App& parent, const char* name, const c
   });
   tool.add_option("--bootstrap-server", servers_, "Brokers to ask first: host:port,...")
       ->capture_default_str();
+  tool.add_option("--command-config", tool_.command_config,
+                  "A file with a client's settings of TLS and SASL");
   tool.add_flag("--json", tool_.json, "Print JSON");
   return tool;
 }

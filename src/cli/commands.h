@@ -51,6 +51,7 @@ struct ToolOptions {
   std::string topic;
   bool json = false;
   bool yes = false;
+  std::optional<std::string> command_config;
 };
 
 struct TopicOptions {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/version.h"
+#include "cli/command_config.h"
 #include "linux/process.h"
 
 namespace skidway::cli {
@@ -54,6 +55,7 @@ runtime::Task<Diagnosis> examine_and_gather(runtime::Loop& loop, ToolOptions too
 Result<bool> run_doctor(const ToolOptions& tool, const DoctorOptions& options) {
   linux::Process process(Severity::warning);
   runtime::Loop& loop = process.loop();
+  SKIDWAY_TRY(apply_command_config(loop, tool));
   const Json files = SKIDWAY_TRY(bundle_files(loop.disk(), options));
   Json cluster;
   const Diagnosis diagnosis = process.finish(examine_and_gather(loop, tool, options, cluster));

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "cli/command_config.h"
 #include "cli/confirm.h"
 #include "cli/controllers.h"
 #include "cli/output.h"
@@ -116,7 +117,7 @@ Result<> recover_quorum(const ToolOptions& tool, const RecoverOptions& options) 
   settings.set_host_name(loop.network().host_name());
   QuorumRecovery recovery = SKIDWAY_TRY(QuorumRecovery::plan(loop.disk(), settings, options.from));
   // It dials the other controllers as the node would.
-  const node::Resources resources{loop};
+  const node::Resources resources{.control_loop = loop, .java_options = java_options()};
   node::SecurityKeeper security(resources, settings);
   SKIDWAY_TRY(security.load());
   SKIDWAY_TRY(

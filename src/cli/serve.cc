@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "cli/command_config.h"
 #include "linux/process.h"
 #include "node/node.h"
 
@@ -12,8 +13,8 @@ Result<> serve(config::Settings settings) {
   linux::Process process(std::getenv("SKIDWAY_DEBUG") != nullptr ? Severity::debug : Severity::info);
   node::Resources resources{.control_loop = process.loop(),
                             .memory_bytes = linux::Process::usable_memory_bytes(),
-                            .open_files = linux::Process::raise_open_file_limit()};
-  if (const char* options = std::getenv("KAFKA_OPTS")) resources.java_options = options;
+                            .open_files = linux::Process::raise_open_file_limit(),
+                            .java_options = java_options()};
   // One core is left to the control loop, the pool and the kernel.
   const int loops = settings.num_event_loops > 0 ? settings.num_event_loops
                                                  : std::max(linux::Process::usable_cores() - 1, 1);

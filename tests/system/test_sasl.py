@@ -1,6 +1,10 @@
 """Logins by each mechanism, for clients, between brokers and in the quorum."""
 
 import hashlib
+import json
+import os
+import pty
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -8,9 +12,10 @@ from kafka.protocol.admin import AlterUserScramCredentialsRequest, DescribeUserS
 from kafka.protocol.sasl import SaslAuthenticateRequest, SaslHandshakeRequest
 
 from harness import configs, requests
+from harness.certificates import Identity
 from harness.cluster import combined, separate
 from harness.node import Kind, Role
-from harness.programs import QUICK_JVM, run
+from harness.programs import QUICK_JVM, kafka_tool, run, skidway_binary
 from harness.provider import CLIENT_SECRET, Provider
 from harness.security import (
     ADMITTED,
@@ -275,6 +280,74 @@ def test_scram_users_are_set_described_removed_and_kept_in_snapshots(start_node)
     assert gets_in(Access(mechanism=SCRAM_256, user="bob", secret="new-secret"), node)
     assert gets_in(replace(ANN, mechanism=SCRAM_512), node)
     assert not gets_in(replace(ANN, mechanism=SCRAM_256), node)
+
+
+def test_the_tools_take_a_command_config(start_node, stores, authority, provider, tmp_path):
+    ann = replace(ANN, trusts=authority)
+    _, node = start_node(stores, ann)
+
+    def tool(access, *arguments, stdin=""):
+        where = [
+            "--bootstrap-server",
+            node.address,
+            "--command-config",
+            access.java_file(tmp_path / "client"),
+        ]
+        return run([skidway_binary(), *arguments, *where], stdin, check=False)
+
+    assert tool(ann, "topic", "create", "notes").returncode == 0
+    assert tool(replace(ann, mechanism=SCRAM_256), "produce", "notes", stdin="one\n").returncode == 0
+    bearer = replace(ann, mechanism=OAUTH, secret=provider.token("ann"))
+    assert tool(bearer, "consume", "notes", "--from-beginning", "--max-messages", 1).stdout == "one\n"
+    assert "1 broker" in tool(replace(ann, mechanism=SCRAM_512), "doctor").stdout
+
+    wrong = replace(ann, secret="wrong-secret")
+    for access, cause in [
+        (wrong, "cannot log in"),
+        (replace(bearer, secret=provider.token("ann", iss="another")), "cannot log in"),
+        (replace(ann, trusts=Identity.authority(tmp_path)), "certificate is not trusted"),
+        (replace(ann, mechanism="GSSAPI"), "Kerberos"),
+    ]:
+        done = tool(access, "topic", "list")
+        assert done.returncode == 1 and cause in done.stderr and "-secret" not in done.stderr
+    findings = json.loads(tool(wrong, "doctor", "--json").stdout)["findings"]
+    assert [each["kind"] for each in findings] == ["listener-refuses"]
+
+
+def test_users_are_set_listed_and_deleted_by_both_kinds_of_tool(start_node, tmp_path):
+    cluster, node = start_node()
+    where = ["--bootstrap-server", node.address, "--command-config", ANN.java_file(tmp_path / "client")]
+    user = [skidway_binary(), "user"]
+    bob = Access(mechanism=SCRAM_512, user="bob", secret="pass word")
+    run([*user, "create", bob.user, "--iterations", 8192, *where], stdin="pass word\n")
+    kafka_tool(
+        "ConfigCommand", *where, "--alter", "--user", "cy", "--add-config", "SCRAM-SHA-256=[password=cy]"
+    )
+    cluster.wait_for("cy", lambda: gets_in(Access(mechanism=SCRAM_256, user="cy", secret="cy"), node))
+    assert gets_in(bob, node)
+    listed = json.loads(run([*user, "list", "--json", *where]).stdout)
+    assert {"user": bob.user, "mechanism": SCRAM_256, "iterations": 8192} in listed and len(listed) == 7
+
+    assert run([*user, "set", "dee", *where], check=False).returncode == 1, "it has no password"
+    assert run([*user, "delete", "ann", *where], check=False).returncode == 1, "it is not confirmed"
+    assert run([*user, "delete", "absent", "--yes", *where], check=False).returncode == 1
+    run([*user, "delete", "absent", "--yes", "--if-exists", *where])
+    run([*user, "delete", "ann", "--yes", "--mechanism", SCRAM_256, *where])
+    cluster.wait_for("the deletion", lambda: not gets_in(replace(ANN, mechanism=SCRAM_256), node))
+    assert gets_in(replace(ANN, mechanism=SCRAM_512), node)
+
+    terminal, its_end = pty.openpty()
+    command = list(map(str, [*user, "set", "dee", *where]))
+    with subprocess.Popen(command, stdin=its_end, stderr=its_end, start_new_session=True) as asking:
+        shown = b""
+        for prompt in (b"Password: ", b"Once more: "):
+            while prompt not in shown:
+                shown += os.read(terminal, 100)
+            os.write(terminal, b"typed\n")
+    os.close(terminal)
+    os.close(its_end)
+    assert asking.returncode == 0 and b"typed" not in shown
+    cluster.wait_for("dee", lambda: gets_in(Access(mechanism=SCRAM_512, user="dee", secret="typed"), node))
 
 
 def fail_over(cluster):
