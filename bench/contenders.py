@@ -10,10 +10,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from harness import programs
+from harness.certificates import Identity
 from harness.cluster import Cluster, combined
 from harness.node import Kind
 from harness.ports import HOST, reserve_ports
+from harness.security import Access, protocols, tls_settings
 from harness.waiting import wait_for
+from harness.wire import Connection
 
 PARTITIONS = 12
 
@@ -35,6 +38,7 @@ class Contender(ABC):
     """Nodes that are not started yet. Leaving `stack` ends them and deletes their data."""
 
     has_groups = True
+    access = Access()
 
     def __init__(self, folder: Path, nodes: int, stack: ExitStack) -> None:
         self.folder = folder
@@ -60,6 +64,9 @@ class Contender(ABC):
         Yields the port of partition 0's leader.
         """
 
+    def connect(self, port: int) -> Connection:
+        return Connection(port)
+
     def cpu_seconds(self) -> float:
         """User and system time of all its nodes, from the clocks that clock_getcpuclockid(3) names."""
         return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.pids())
@@ -82,6 +89,18 @@ class Brokers(Contender):
 
     def pids(self) -> list[int]:
         return [node.pid for node in self.cluster.nodes]
+
+    def use_tls(self) -> None:
+        """On every listener. Before the launch."""
+        authority = Identity.authority(self.folder)
+        settings = protocols("SSL", "SSL") | tls_settings(authority.issue("/CN=node"), authority)
+        for node in self.cluster.nodes:
+            node.properties |= settings
+        self.access = Access(authority)
+        self.cluster.connect = self.access.connect
+
+    def connect(self, port: int) -> Connection:
+        return self.cluster.connect(next(node for node in self.cluster.nodes if node.port == port))
 
     def launch(self) -> None:
         self.cluster.launch()
@@ -150,9 +169,14 @@ class Floor(Contender):
         wait_for("the floor to listen", lambda: socket.create_connection((HOST, port))).close()
 
 
-def make(name: str, folder: Path, nodes: int, stack: ExitStack, settings: Mapping[str, object]) -> Contender:
+def make(
+    name: str, folder: Path, nodes: int, stack: ExitStack, settings: Mapping[str, object], tls: bool = False
+) -> Contender:
     if name == FLOOR:
         return Floor(folder, nodes, stack)
     kind = Kind.KAFKA if name == KAFKA else Kind.SKIDWAY
     durability = {"log.ack.durability": "page-cache"} if name == SKIDWAY else {}
-    return Brokers(folder, nodes, stack, kind, {**settings, **durability})
+    brokers = Brokers(folder, nodes, stack, kind, {**settings, **durability})
+    if tls:
+        brokers.use_tls()
+    return brokers

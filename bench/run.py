@@ -43,6 +43,7 @@ class Row:
     # Its figures come from timeouts, which no warm-up changes.
     needs_warm_up: bool = True
     settings: Mapping[str, object] = field(default_factory=dict)
+    tls: bool = False
 
     @property
     def title(self) -> str:
@@ -56,6 +57,7 @@ ROWS = (
     Row("produce-java", 3, workloads.produce_from_java, 400_000, 2_000, has_floor=False),
     Row("small", 1, workloads.small, 500, 10),
     Row("orders", 3, workloads.orders, 8, 1),
+    Row("tls", 3, workloads.pipeline, 200_000, 1_000, has_floor=False, tls=True),
     Row("commits", 1, group_costs.commits, 400, 10, has_floor=False),
     Row("commits", 3, group_costs.commits, 150, 10, has_floor=False),
     Row("rebalance", 1, group_costs.rebalance, 40, 2, has_floor=False, settings=group_costs.NO_WAIT),
@@ -92,7 +94,9 @@ class Entrant:
             self._lasting.launch()
 
     def _make(self, stack: ExitStack) -> Contender:
-        return contenders.make(self._name, self._folder, self._row.nodes, stack, self._row.settings)
+        return contenders.make(
+            self._name, self._folder, self._row.nodes, stack, self._row.settings, self._row.tls
+        )
 
     def play(self, purpose: str) -> Figures:
         with ExitStack() as stack:

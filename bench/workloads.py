@@ -35,6 +35,7 @@ GUARANTEE = {"acks": "all", "enable.idempotence": "true", "max.in.flight": "5"}
 BATCH_BYTES = 16384
 CONNECTIONS = 200
 ORDERS_PER_SECOND = 3000
+PIPELINE_RECORDS_PER_SECOND = 40_000
 
 # Versions that the floor speaks too.
 METADATA_VERSION, PRODUCE_VERSION, FETCH_VERSION = 4, 3, 4
@@ -74,17 +75,18 @@ def read_clocks(contender: Contender, after_writing_back: bool = False) -> tuple
     return now, brokers, machine_cpu_seconds()
 
 
-def stored_batches(port: int, topic: str) -> list[tuple[int, int]]:
+def stored_batches(contender: Contender, port: int, topic: str) -> list[tuple[int, int]]:
     """The size and record count of the batches at the start of partition 0."""
     request = requests.fetch(topic, 0, 0, max_bytes=4 << 20)
     request.API_VERSION = FETCH_VERSION
-    with Connection(port) as connection:
+    with contender.connect(port) as connection:
         return batches.shapes(connection.call(request).responses[0].partitions[0].records)
 
 
 def run_load(contender: Contender, topic: str, workload: Mapping[str, object]) -> Usage:
     with contender.topic(topic) as port:
         job = {"bootstrap": f"{HOST}:{port}", "topic": topic, "partitions": PARTITIONS, **workload}
+        job["client_settings"] = contender.access.librdkafka()
         command = programs.tethered([program("bench_load"), json.dumps(job)])
         settle_machine()
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
@@ -98,7 +100,7 @@ def run_load(contender: Contender, topic: str, workload: Mapping[str, object]) -
             latencies = load.stdout.read()
         if load.returncode != 0:
             raise RuntimeError(f"the records of {topic} did not come back as they were sent")
-        sizes, counts = zip(*stored_batches(port, topic), strict=True)
+        sizes, counts = zip(*stored_batches(contender, port, topic), strict=True)
     seconds, brokers_cpu, machine_cpu = (after - before for before, after in zip(*readings, strict=True))
     return Usage(
         seconds,
@@ -184,6 +186,27 @@ def orders(contender: Contender, topic: str, seconds: int) -> Figures:
     }
 
 
+def pipeline(contender: Contender, topic: str, records: int) -> Figures:
+    """Compressed records at a fixed rate, with two groups at the tail. A GB is before compression."""
+    record_bytes = 1000
+    figures = {}
+    for codec in ("lz4", "zstd"):
+        # The queue has room for all, in case the brokers fall behind.
+        settings = {"compression.type": codec, "linger.ms": "20", "queue.buffering.max.messages": "10000000"}
+        workload = {
+            "records": records,
+            "record_bytes": record_bytes,
+            "records_per_second": PIPELINE_RECORDS_PER_SECOND,
+            "group_sizes": [1, 1],
+            "producer_settings": GUARANTEE | settings,
+        }
+        usage = run_load(contender, f"{topic}-{codec}", workload)
+        gigabytes = records * record_bytes / 1e9
+        figures[Figure(f"{codec}: brokers' CPU, s/GB")] = usage.brokers_cpu / gigabytes
+        figures[Figure(f"{codec}: machine's CPU, s/GB")] = usage.machine_cpu / gigabytes
+    return figures
+
+
 def poll_until(what: str, probe: Callable[[], bool], began: float) -> float:
     """The seconds from `began` until the probe holds, of a node that may not be listening yet."""
     # Asking less often as time passes keeps the error near 1% without slowing a slow starter.
@@ -215,7 +238,7 @@ def time_to_first_record(contender: Contender) -> float:
     began = time.monotonic()
     contender.launch()
     elapsed = poll_until("the first record to be acknowledged", acknowledged, began)
-    if [count for _, count in stored_batches(contender.port, topic)] != [1]:
+    if [count for _, count in stored_batches(contender, contender.port, topic)] != [1]:
         raise RuntimeError("the first record cannot be read back")
     return elapsed
 

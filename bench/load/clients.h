@@ -31,6 +31,7 @@ inline Owned<rd_kafka_t> make_client(rd_kafka_type_t type, const Workload& workl
                                      ClientSettings settings) {
   settings.insert(
       {{"bootstrap.servers", workload.bootstrap}, {"log_level", "3"}, {"socket.nagle.disable", "true"}});
+  settings.insert(workload.client_settings.begin(), workload.client_settings.end());
   std::array<char, 512> error{};
   rd_kafka_conf_t* conf = rd_kafka_conf_new();
   for (const auto& [key, value] : settings) {

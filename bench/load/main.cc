@@ -11,8 +11,8 @@
 namespace skidway::bench {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Workload, bootstrap, topic, partitions, records, record_bytes,
-                                                producer_settings, producers, window, records_per_second,
-                                                group_sizes, join_groups)
+                                                client_settings, producer_settings, producers, window,
+                                                records_per_second, group_sizes, join_groups)
 
 namespace {
 

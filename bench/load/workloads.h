@@ -18,6 +18,7 @@ struct Workload {
   int32_t partitions = 0;
   int64_t records = 0;  // Those that are measured; a few more go ahead of them.
   size_t record_bytes = 0;
+  ClientSettings client_settings;  // For producers and consumers.
   ClientSettings producer_settings;
 
   // For `flood`.
