@@ -25,10 +25,10 @@ Finding about_listener(const Listener& listener, std::string_view setting, std::
                      fmt::format("Put the port of a broker's listener in {}", setting));
     case Kind::sasl:
     case Kind::tls:
-      return finding(
-          listener.kind == Kind::tls ? "listener-tls" : "listener-sasl",
-          fmt::format("Give clients a security.protocol to match, or put a PLAINTEXT listener's port in {}",
-                      setting));
+      return finding(listener.kind == Kind::tls ? "listener-tls" : "listener-sasl",
+                     fmt::format("Give clients a security.protocol to match, as with --command-config here, "
+                                 "or correct the port in {}",
+                                 setting));
     case Kind::unwelcoming:
       return finding("listener-refuses",
                      "Make the client's security.protocol, certificates and password match the listener's");

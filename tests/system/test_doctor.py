@@ -15,7 +15,6 @@ from harness.certificates import Identity
 from harness.cluster import combined, separate
 from harness.diagnosis import findings, tool, wait_for_findings
 from harness.groups import QUICK, ClassicMember, Group, Member
-from harness.node import Kind
 from harness.ports import HOST
 from harness.programs import run, skidway_binary
 from harness.security import Access, protocols, start_secured, tls_settings
@@ -82,8 +81,8 @@ def test_it_knows_a_broker_with_tls(new_cluster, kind, tmp_path):
     assert [each["kind"] for each in findings(cluster.bootstrap)] == ["listener-tls"]
 
 
-def test_it_knows_a_listener_with_sasl(new_cluster, free_ports):
-    cluster = new_cluster(combined(Kind.KAFKA, 1))
+def test_it_knows_a_listener_with_sasl_and_keeps_its_passwords(new_cluster, kind, free_ports, tmp_path):
+    cluster = new_cluster(combined(kind, 1))
     (node,), guarded = cluster.nodes, f"{HOST}:{free_ports(1)[0]}"
     node.properties["listeners"] += f",SASL_PLAINTEXT://{guarded}"
     node.properties["listener.security.protocol.map"] = (
@@ -95,6 +94,11 @@ def test_it_knows_a_listener_with_sasl(new_cluster, free_ports):
     )
     cluster.start()
     assert [each["kind"] for each in findings(guarded)] == ["listener-sasl"]
+
+    client = Access(mechanism="PLAIN", user="ann", secret="sesame").java_file(tmp_path / "client.properties")
+    bundle = tmp_path / "report.json"
+    assert findings(guarded, "--command-config", client, "--bundle", bundle) == []
+    assert "sasl.jaas.config" in bundle.read_text() and "sesame" not in bundle.read_text()
 
 
 def test_it_finds_advertised_addresses_that_lead_astray(new_cluster, start_cluster, kind, free_ports):
