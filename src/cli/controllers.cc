@@ -139,9 +139,8 @@ Task<Result<>> add(Brokers& brokers, ToolOptions tool, ControllerOptions options
     if (!view) co_return std::unexpected(view.error());
     if (view->is_static()) co_return static_quorum();
     if (view->voter(id) != nullptr) {
-      co_return co_await report_voters(brokers, tool.json, asked,
-                                       asked ? fmt::format("Added controller {}.", id)
-                                             : fmt::format("Controller {} is a voter already.", id));
+      const std::string sentence = fmt::format("Controller {} is a voter {}.", id, asked ? "now" : "already");
+      co_return co_await report_voters(brokers, tool.json, asked, sentence);
     }
     const Result<protocol::AddRaftVoterRequest> request = addition_of(*view, options);
     Result<> outcome = request ? Result<>() : std::unexpected(request.error());
@@ -199,11 +198,42 @@ Task<Result<std::string>> describe_removal(Brokers& brokers, NodeId id) {
                         counted(left, "voter", "voters"), (left - 1) / 2);
 }
 
+Task<Result<>> drop_voter(Brokers& brokers, NodeId id) {
+  Result<QuorumView> view = co_await view_for_removal(brokers, id);
+  if (!view) co_return std::unexpected(view.error());
+  const protocol::RemoveRaftVoterRequest request{std::nullopt, id, view->voter(id)->replica_directory_id};
+  const Result<> removed = outcome_of(co_await brokers.any().call(request, request_timeout));
+  // This also waits until another leads, if that one did. A leader that fell meanwhile may have got it
+  // through.
+  view = co_await view_quorum(brokers);
+  if (!removed && (!view || view->voter(id) != nullptr))
+    co_return fail(removed.error().kind, "cannot remove controller {}: {}", id, removed.error().message);
+  co_return Result<>();
+}
+
+// The registration of a controller that is gone would hold up features that it lacked. Older clusters cannot
+// drop one, which does no other harm.
+Task<Result<>> unregister(Brokers& brokers, NodeId id) {
+  const protocol::UnregisterControllerRequest request{id};
+  co_return outcome_of(co_await brokers.any().call(request, request_timeout));
+}
+
 Task<Result<>> remove(Brokers& brokers, ToolOptions tool, NodeId id) {
+  const Result<QuorumView> view = co_await view_quorum(brokers);
+  if (!view) co_return std::unexpected(view.error());
+  const Replica* voter = view->voter(id);
+  // One that runs keeps its registration, since it registers only when it starts.
+  const bool is_down = voter != nullptr ? !view->is_up(*voter) : view->live_observer(id) == nullptr;
+  if (voter == nullptr && is_down) {
+    const std::string sentence = fmt::format("Dropped the registration of controller {}.", id);
+    if (const Result<> done = co_await unregister(brokers, id); done)
+      co_return co_await report_voters(brokers, tool.json, true, sentence);
+  }
   const Result<std::string> action = co_await describe_removal(brokers, id);
   if (!action) co_return std::unexpected(action.error());
   if (const Result<> agreed = co_await confirm(brokers.loop(), *action, tool.yes); !agreed) co_return agreed;
-  if (const Result<> taken = co_await take_vote(brokers, id); !taken) co_return taken;
+  if (const Result<> dropped = co_await drop_voter(brokers, id); !dropped) co_return dropped;
+  if (is_down) std::ignore = co_await unregister(brokers, id);
   co_return co_await report_voters(brokers, tool.json, true, fmt::format("Removed controller {}.", id));
 }
 
@@ -236,20 +266,9 @@ Task<Result<std::optional<std::string>>> weigh_vote(Brokers& brokers, NodeId bro
 }
 
 Task<Result<>> take_vote(Brokers& brokers, NodeId id) {
-  Result<QuorumView> view = co_await view_for_removal(brokers, id);
-  if (!view) co_return std::unexpected(view.error());
-  const protocol::RemoveRaftVoterRequest request{std::nullopt, id, view->voter(id)->replica_directory_id};
-  const Result<> removed = outcome_of(co_await brokers.any().call(request, request_timeout));
-  // This also waits until another leads, if that one did. A leader that fell meanwhile may have got it
-  // through.
-  view = co_await view_quorum(brokers);
-  if (!removed && (!view || view->voter(id) != nullptr))
-    co_return fail(removed.error().kind, "cannot remove controller {}: {}", id, removed.error().message);
-  // Its registration would hold up features that it lacks. Older clusters cannot drop one, which does no
-  // other harm.
-  const protocol::UnregisterControllerRequest unregistration{id};
-  std::ignore = co_await brokers.any().call(unregistration, request_timeout);
-  co_return Result<>();
+  const Result<> dropped = co_await drop_voter(brokers, id);
+  if (dropped) std::ignore = co_await unregister(brokers, id);
+  co_return dropped;
 }
 
 Result<> add_controller(const ToolOptions& tool, const ControllerOptions& options) {

@@ -226,6 +226,7 @@ class Driver final : public Quorum {
   bool on_fetched(Link& link, LeaderEpoch epoch, LogEnd position, Result<protocol::FetchResponse> response);
   void note_epoch_of(const Endpoint& peer, LeaderEpoch epoch, LogEnd asked_at);
   bool take_records(const runtime::Payload& records, Offset high_watermark);
+  void restore_promises();
   bool majority_of_others_told_epoch() const;
   void send_snapshot_fetch(Link& link);
   bool on_snapshot_part(const Link& link, Result<protocol::FetchSnapshotResponse> response);
@@ -248,6 +249,7 @@ class Driver final : public Quorum {
   std::string reported_state_;
   Promise stored_promise_;
   bool lost_promises_stored_;
+  bool restoring_promises_ = false;
   std::optional<Instant> storing_promise_since_, syncing_since_;
   Offset last_durable_;
   Instant fetched_at_;

@@ -130,14 +130,22 @@ bool Driver::take_records(const runtime::Payload& records, Offset high_watermark
 
   // An empty answer shows that this node holds all that the leader does, so all that it may once have
   // acknowledged.
-  if (election_.lost_promises() && records.empty() && majority_of_others_told_epoch()) {
-    logger_.info("Caught up with the leader of epoch {}", election_.epoch());
-    election_.restore_promises();
-    file_writes_.spawn(runtime::compute_when_room(
-        loop_, [files = files_] { return files.set_lost_promises(false); },
-        lifetime_.guard([this](const Result<>& removed) { check(removed); })));
-  }
+  if (election_.lost_promises() && records.empty() && majority_of_others_told_epoch()) restore_promises();
   return true;
+}
+
+// The mark goes first. Were this node made a voter and then restarted with it, one of two would never vote
+// again.
+void Driver::restore_promises() {
+  if (std::exchange(restoring_promises_, true)) return;
+  file_writes_.spawn(runtime::compute_when_room(
+      loop_, [files = files_] { return files.set_lost_promises(false); },
+      lifetime_.guard([this, epoch = election_.epoch()](const Result<>& removed) {
+        if (!check(removed)) return;
+        logger_.info("Caught up with the leader of epoch {}", epoch);
+        election_.restore_promises(moment());
+        changed();
+      })));
 }
 
 // This node's own epoch is then at least the highest that they told.

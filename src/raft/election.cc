@@ -31,6 +31,11 @@ void Election::set_voters(VoterSet voters, Moment moment) {
   }
 }
 
+void Election::restore_promises(Moment moment) {
+  lost_promises_ = false;
+  if (in<Unattached>()) become_unattached(moment);
+}
+
 void Election::on_deadline(Moment moment) {
   if (excuses_pause(moment)) return;
   if (Leader* leader = in<Leader>()) {

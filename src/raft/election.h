@@ -124,8 +124,8 @@ class Election {
   // For a node that may be new or may have been wiped. It has lost its promises if it hears of a leader, or
   // of a log with records, before it has voted.
   void doubt_promises() { in_doubt_ = true; }
-  // Only while it follows a leader that it has caught up with.
-  void restore_promises() { lost_promises_ = false; }
+  // Only once it has caught up with a leader.
+  void restore_promises(Moment moment);
   void on_deadline(Moment moment);
 
   // The promise has reached the disk. The others need about as long for theirs before they can answer.

@@ -99,7 +99,9 @@ def test_the_active_controller_is_replaced_by_another(start_cluster):
         down, needed, _ = voters
         down.kill()
         assert "the quorum would stop" in refusal(cluster, "remove-controller", needed.id, "--yes").lower()
-        cluster.create_topic("with-the-newcomers-vote")
+        forget = ("remove-controller", old.id, "--bootstrap-server", cluster.bootstrap)
+        cluster.wait_for("its registration to be dropped", lambda: "Dropped" in run(*forget).stdout)
+        assert "is not a voter" in refusal(cluster, "remove-controller", old.id)
 
 
 @pytest.mark.skidway_only
@@ -221,6 +223,33 @@ def test_kafkas_tools_make_the_quorum_dynamic_and_change_its_voters(start_cluste
         "MetadataQuorumCommand", *controller, "remove-controller", "-i", second.id, directory, "--unregister"
     )
     cluster.wait_for_voters([first])
+
+
+@pytest.mark.skidway_only
+def test_the_voters_change_under_a_kafka_leader_and_take_in_a_kafka_controller(new_cluster):
+    cluster = new_cluster([(Kind.KAFKA, Role.CONTROLLER), (Kind.SKIDWAY, Role.BROKER)], static_voters=True)
+    cluster.start()
+    kafka = cluster.nodes[0]
+    assert command(cluster, "make-dynamic")["changed"]
+    cluster.static_voters = False
+    joined = cluster.add_node(Kind.SKIDWAY, Role.CONTROLLER, {"controller.quorum.auto.join.enable": True})
+    cluster.wait_for_voters([kafka, joined])
+    added = cluster.add_node(Kind.SKIDWAY, Role.CONTROLLER)
+    command(cluster, "add-controller", added.id, "--address", added.controller_address)
+    wipe(added)
+    added.start()
+    cluster.wait_for_voters(cluster.controllers)
+    assert cluster.active_controller() is kafka
+
+    assert command(cluster, "remove-controller", kafka.id, "--yes")["voters"] == [joined.id, added.id]
+    kafka.kill()
+    del kafka.properties["controller.quorum.voters"]
+    kafka.properties["controller.quorum.bootstrap.servers"] = joined.controller_address
+    kafka.start()
+    cluster.wait_for("Kafka to start", lambda: kafka.log().count("Kafka Server started") == 2)
+    command(cluster, "add-controller", kafka.id, "--address", kafka.controller_address)
+    added.kill()
+    cluster.create_topic("needs-kafkas-vote")
 
 
 @pytest.mark.skidway_only

@@ -143,7 +143,7 @@ TEST(Election, AVoterThatLostItsPromisesNeitherVotesNorStands) {
   EXPECT_FALSE(node.asked(1, 6, end(5, 20), true));
   EXPECT_FALSE(node.asked(1, 6, end(5, 20)));
   node.follow(3);
-  node.election.restore_promises();
+  node.election.restore_promises(node.moment);
   EXPECT_FALSE(node.asked(1, 6, end(5, 20)));
   EXPECT_TRUE(node.asked(1, 7, end(6, 20)));
 }

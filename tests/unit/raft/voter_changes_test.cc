@@ -110,6 +110,24 @@ TEST_F(QuorumChanges, OneVoterGrowsIntoThreeByThemselvesAndARemovalLasts) {
   EXPECT_EQ(cluster->world.times_logged("Adding voter"), 2);
 }
 
+TEST(QuorumGrowth, SurvivesASecondVoterThatLosesPowerAsItIsAdded) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    Cluster cluster(seed, 1, 1);
+    Node& first = cluster.nodes[0];
+    Node& second = cluster.add_controller();
+    second.properties["controller.quorum.auto.join.enable"] = "true";
+    second.machine.pool_delay = 1s;
+    second.machine.disk().loses_all_unsynced = true;
+    cluster.start_all();
+    ASSERT_TRUE(cluster.world.run_until([&] { return first.quorum->voters().size() == 2; }));
+    second.cut_power();
+    ASSERT_TRUE(cluster.world.run_until([&] { return !first.leads(); }));
+    second.machine.pool_delay = sim::Machine::usual_pool_delay;
+    second.start();
+    ASSERT_TRUE(cluster.commits()) << seed;
+  }
+}
+
 TEST_F(QuorumChanges, AReplacementThatIsInterruptedHalfWayGoesOn) {
   begin(3);
   Node& wiped = follower(1);
