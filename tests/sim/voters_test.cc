@@ -179,29 +179,38 @@ TEST(Recovery, FromACopyThatIsFarBehindTheBrokersCostsNoRecord) {
     Workload workload(world, cluster.broker_endpoints(), 3);
     ASSERT_TRUE(workload.makes_progress(5));
     cluster.kill(0);
-    for (const int broker : {3, 4, 5}) {
+    for (const int broker : world.random().one_in(2) ? std::vector{3, 4} : std::vector<int>()) {
       cluster.kill(broker);
       ASSERT_TRUE(workload.makes_progress(20));
-      if (broker == 5) break;
       cluster.start(broker);
       world.run_for(2s);
     }
+    // It falls out of every ISR, and is the first to be back.
+    cluster.machine(5).frozen = true;
+    ASSERT_TRUE(workload.makes_progress(20));
+    const std::vector<Endpoint> brokers = cluster.broker_endpoints();
+    Route route(world.add_machine("visitor").add_loop(), brokers);
+    const Route::TopicMetadata before = world.finish(route.describe());
     for (const int controller : {1, 2}) cluster.wipe(controller);
     ASSERT_TRUE(workload.makes_progress(20));
     const Result<> recovered = recover_on(world, cluster, 0, cluster.machine(0).disk());
     ASSERT_TRUE(recovered) << recovered.error().message;
 
-    // Those that run have registered since the copy, and have to start again.
-    for (const int broker : {3, 4}) {
+    // One that has registered since the copy, or holds a newer topic, has to start again.
+    for (const int broker : {3, 4, 5}) {
       cluster.allow_giving_up(broker);
       cluster.machine(broker).frozen = true;
     }
     cluster.keep_running();
-    for (const int node : {0, 5}) cluster.start(node);
+    cluster.start(0);
+    cluster.machine(5).frozen = false;
     world.run_for(3s);
     for (const int broker : {3, 4}) cluster.machine(broker).frozen = false;
     world.run_for(3s);
     EXPECT_TRUE(workload.makes_progress(50));
+    const Route::TopicMetadata after = world.finish(route.describe());
+    for (size_t index = 0; index < after.partitions.size(); ++index)
+      EXPECT_GT(after.partitions[index].leader_epoch, before.partitions[index].leader_epoch);
     EXPECT_EQ(world.times_logged("loses committed records"), 0);
     EXPECT_GT(world.times_logged("is the most complete"), 0);
   });
