@@ -119,7 +119,7 @@ def test_a_client_gets_in_by_each_mechanism_but_not_with_wrong_credentials(
     assert not any(access.secret in node.log() for access in right + wrong)
 
 
-def test_an_old_client_logs_in_with_bare_tokens(start_node):
+def test_an_old_client_logs_in_with_bare_tokens(start_node, kind):
     _, node = start_node()
     for mechanism in (PLAIN, SCRAM_256):
         with Connection(node.port) as connection:
@@ -127,7 +127,8 @@ def test_an_old_client_logs_in_with_bare_tokens(start_node):
             assert connection.call(requests.metadata([])).brokers
     with Connection(node.port) as connection, pytest.raises(ConnectionError):
         replace(ANN, secret="wrong").log_in(connection, bare=True)
-    # Debian's librdkafka repeats its nonce.
+    if kind is Kind.KAFKA:
+        return  # It refuses Debian's librdkafka, which repeats its nonce.
     settings = replace(ANN, mechanism=SCRAM_512).librdkafka()
     assert (
         node.address

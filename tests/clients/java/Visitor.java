@@ -31,7 +31,9 @@ public final class Visitor {
       try {
         System.out.println(visit(settings, new TopicPartition(arguments[1], 0), value));
       } catch (ExecutionException | KafkaException refusal) {
-        System.out.println(refusal);
+        Throwable cause = refusal;
+        while (cause.getCause() != null) cause = cause.getCause();
+        System.out.println(cause);
       }
     }
   }
