@@ -125,7 +125,7 @@ configure-tests:
 	$(CONFIGURE) -B build -DCMAKE_BUILD_TYPE=Release -DSKIDWAY_TESTS=ON
 
 test-tools: $(VENV)/complete $(JARS) $(STREAMS_JARS)
-	@$(INSTALL_PACKAGES) kcat default-jdk-headless
+	@$(INSTALL_PACKAGES) kcat default-jdk-headless openssl
 
 lint-tools: $(VENV)/complete
 	@$(INSTALL_PACKAGES) $(LINT_PACKAGES)

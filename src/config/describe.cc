@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/security.h"
 #include "config/table.h"
 
 namespace skidway::config {
@@ -26,6 +27,10 @@ Description describe_key(const std::string& key, std::span<const Layer> layers, 
     rows = synonyms_of(*setting);
     names.clear();
     for (const Setting* row : rows) names.emplace_back(row->key);
+  } else if (const Setting* row = find_for_any_listener(key); row != nullptr && is_security_key(row->key)) {
+    description.type = row->type;
+    description.read_only = !row->dynamic;
+    description.sensitive = row->sensitive();
   }
 
   std::vector<Synonym>& places = description.synonyms;
@@ -52,7 +57,8 @@ Description describe_key(const std::string& key, std::span<const Layer> layers, 
   if (const auto own = std::ranges::find(places, key, &Synonym::name); own != places.end()) {
     description.source = own->source;
     description.value = own->value;
-    if (own->value) description.value = setting->parse(key, *own->value).value_or(Value{*own->value}).text;
+    if (own->value && setting != nullptr)
+      description.value = setting->parse(key, *own->value).value_or(Value{*own->value}).text;
   }
   return description;
 }

@@ -52,6 +52,11 @@ Result<> SecurityKeeper::load() {
   std::erase_if(protections_, [](const auto& entry) {
     return !entry.second.wanted.has_tls() && !entry.second.wanted.has_sasl();
   });
+  const std::string& of_controller = settings_.controller_listener_names.front();
+  if (settings_.is_controller && !protections_.empty() && !protections_.contains(of_controller)) {
+    loop_.logger("security")
+        .warning("Listener {} is PLAINTEXT: whoever reaches it can change users and settings", of_controller);
+  }
   for (auto& [listener, protection] : protections_) {
     if (protection.wanted.has_tls())
       protection.tls = SKIDWAY_TRY(

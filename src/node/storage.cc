@@ -45,7 +45,9 @@ Result<Storage> Storage::open(runtime::Disk& disk, const config::Settings& setti
   // Passwords are kept there, and Kafka leaves them for all to read.
   for (const std::string& path :
        {raft::Files(disk, settings.metadata_log_dir).folder(), settings.metadata_log_dir + bootstrap_name}) {
-    if (disk.exists(path)) SKIDWAY_TRY(disk.make_private(path));
+    if (const Result<> closed = disk.exists(path) ? disk.make_private(path) : Result<>(); !closed)
+      return fail(closed.error().kind, "{}. It must not be world-readable: run `chmod o= {}`",
+                  closed.error().message, path);
   }
   if (storage.formatted()) {
     storage.founders_ = SKIDWAY_TRY(read_text_if_there(disk, settings.metadata_log_dir + founders_name));

@@ -119,6 +119,14 @@ def test_a_client_gets_in_by_each_mechanism_but_not_with_wrong_credentials(
     assert not any(access.secret in node.log() for access in right + wrong)
 
 
+@pytest.mark.skidway_only
+def test_a_forwarded_request_keeps_its_clients_principal(start_node):
+    cluster, node = start_node(protocols("SASL_PLAINTEXT", "SASL_PLAINTEXT") | logins("controller", PLAIN))
+    cluster.ask(configs.alter(((configs.Type.LOGGER, "1"), configs.changes({"audit": "DEBUG"}))))
+    cluster.create_topic("anns")
+    assert "User:node forwards CreateTopics for User:ann at 127.0.0.1" in node.log()
+
+
 def test_an_old_client_logs_in_with_bare_tokens(start_node, kind):
     _, node = start_node()
     for mechanism in (PLAIN, SCRAM_256):

@@ -110,7 +110,7 @@ def test_stores_of_every_kind_are_read(new_cluster, kind, server, authority, ali
         with alice.connect(replace(node, port=port)) as connection:
             assert [broker.port for broker in connection.call(requests.metadata([])).brokers] == [port]
     described = repr(cluster.ask(configs.describe((configs.Type.BROKER, "1"))))
-    assert "listener.name.jks.ssl.key.password" in described
+    assert "listener.name.jks.ssl.key.password" in described and "store.jks" in described
     assert not any(secret in described + node.log() for secret in ("-secret", "PRIVATE KEY"))
 
 

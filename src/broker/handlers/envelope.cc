@@ -48,6 +48,9 @@ void handle(ControlPlane& plane, Exchange<protocol::EnvelopeRequest> exchange) {
   Result<rpc::Peer, ErrorCode> sender = sender_of(exchange);
   if (!sender) return exchange.reply({.error_code = sender.error()});
 
+  Logger(plane.log_sink, "audit")
+      .debug("{} forwards {} for {} at {}", exchange.peer().principal, api_name(api->key), sender->principal,
+             sender->remote.host);
   inner->peer = std::make_shared<const rpc::Peer>(std::move(*sender));
   inner->reply = [key = api->key, version = inner->version(), correlation_id = inner->header.correlation_id,
                   reply = exchange.take_reply()](rpc::Reply answer) mutable {
