@@ -193,6 +193,31 @@ def test_a_topic_that_only_a_broker_knows_of_is_never_deleted(start_cluster, wit
         assert b"precious" in segment.read_bytes()
 
 
+@pytest.mark.skidway_only
+def test_an_empty_controller_recovers_from_a_brokers_copy_and_from_nothing_else(start_cluster, tmp_path):
+    cluster = start_cluster(separate(Kind.SKIDWAY, 1, 1))
+    controller, broker = cluster.nodes
+    with cluster.connect_to_leader(cluster.create_topic("kept")) as connection:
+        connection.append("kept", b"precious")
+    wipe(controller)
+    stranger = tmp_path / "stranger"
+    stranger.mkdir()
+    (stranger / "meta.properties").write_text("cluster.id=another\nnode.id=7\n")
+
+    recover = ("recover", "--config", controller.write_properties(), "--yes")
+    assert "no copy of the metadata log" in run(*recover).stderr
+    assert "has no meta.properties" in run(*recover, "--from", tmp_path).stderr
+    assert "leave the stranger out" in run(*recover, "--from", broker.data, "--from", stranger).stderr
+    assert run(*recover, "--from", broker.data, "--dry-run").returncode == 0
+    assert controller.stored_cluster_id() is None
+    assert run(*recover, "--from", broker.data).returncode == 0
+    controller.start()
+    cluster.wait_for("the broker to be taken back", lambda: "unfenced broker" in since_start(controller))
+    cluster.create_topic("new")
+    with cluster.connect_to_leader("kept") as connection:
+        assert connection.read_values("kept") == [b"precious"]
+
+
 def metadata_log_of(node):
     return b"".join(path.read_bytes() for path in node.data.glob("__cluster_metadata-0/*.log"))
 
