@@ -173,7 +173,7 @@ def test_a_topic_that_only_a_broker_knows_of_is_never_deleted(start_cluster, wit
     stale.start()
     if with_the_brokers_copy:
         cluster.wait_for(
-            "the running broker to be taken back", lambda: "unfenced broker" in since_start(stale)
+            "the running broker to be taken back", lambda: "unfenced broker" in since_recovery(stale)
         )
         broker.stop()
     else:
@@ -212,7 +212,7 @@ def test_an_empty_controller_recovers_from_a_brokers_copy_and_from_nothing_else(
     assert controller.stored_cluster_id() is None
     assert run(*recover, "--from", broker.data).returncode == 0
     controller.start()
-    cluster.wait_for("the broker to be taken back", lambda: "unfenced broker" in since_start(controller))
+    cluster.wait_for("the broker to be taken back", lambda: "unfenced broker" in since_recovery(controller))
     cluster.create_topic("new")
     with cluster.connect_to_leader("kept") as connection:
         assert connection.read_values("kept") == [b"precious"]
@@ -222,8 +222,9 @@ def metadata_log_of(node):
     return b"".join(path.read_bytes() for path in node.data.glob("__cluster_metadata-0/*.log"))
 
 
-def since_start(node):
-    return node.log().rpartition("starts as node")[2]
+def since_recovery(node):
+    """What it has logged since it first led in an epoch that only a recovery reaches."""
+    return "".join(re.split(r"active in epoch \d{7}", node.log())[1:])
 
 
 def test_kafkas_tools_make_the_quorum_dynamic_and_change_its_voters(start_cluster, kind):
