@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "broker/access/rules.h"
 #include "broker/control_plane.h"
 #include "broker/controller_link.h"
 #include "broker/handlers.h"
@@ -23,11 +24,14 @@
 #include "protocol/messages/consumer_group_describe_request.h"
 #include "protocol/messages/consumer_group_heartbeat_request.h"
 #include "protocol/messages/controller_registration_request.h"
+#include "protocol/messages/create_acls_request.h"
 #include "protocol/messages/create_partitions_request.h"
 #include "protocol/messages/create_topics_request.h"
+#include "protocol/messages/delete_acls_request.h"
 #include "protocol/messages/delete_groups_request.h"
 #include "protocol/messages/delete_records_request.h"
 #include "protocol/messages/delete_topics_request.h"
+#include "protocol/messages/describe_acls_request.h"
 #include "protocol/messages/describe_balance_request.h"
 #include "protocol/messages/describe_cluster_request.h"
 #include "protocol/messages/describe_configs_request.h"
@@ -83,13 +87,34 @@ namespace {
 // A `screening` handler answers part of a request, and forwards the rest.
 enum class By : uint8_t { nobody, handler, screening, forwarding, quorum, controller };
 
-template <class Request, By by, class Server>
+// What the sender must be allowed. The middle three are operations on the cluster, and `own_rule` is in
+// access/. A forwarded request is judged by the controller, and the quorum serves only nodes unless its API
+// has a rule.
+enum class Needs : uint8_t { nothing, in_handler, cluster_action, describe, describe_configs, own_rule };
+
+template <By by, Needs needs, class Server, class Request>
+bool is_permitted(Server& server, Exchange<Request>& exchange) {
+  if constexpr (needs == Needs::nothing || by == By::forwarding ||
+                (needs == Needs::in_handler && by == By::handler)) {
+    return true;
+  } else if constexpr (needs == Needs::own_rule) {
+    return permit(server.access(exchange.raw), exchange);
+  } else {
+    constexpr Operation operation = needs == Needs::describe           ? Operation::describe
+                                    : needs == Needs::describe_configs ? Operation::describe_configs
+                                                                       : Operation::cluster_action;
+    return require(server.access(exchange.raw), exchange, operation, Resource::cluster);
+  }
+}
+
+template <class Request, By by, Needs needs, class Server>
 void serve(Server& server, rpc::Request raw) {
   // ApiVersions answers a version that it lacks, and whose fields it therefore cannot read.
   Result<Request> request =
       raw.version() > Request::max_version ? Request() : protocol::decode<Request>(raw.body, raw.version());
   if (!request) return raw.reply(rpc::Reply::refuse(std::move(request.error().message)));
   Exchange<Request> exchange{std::move(*request), std::move(raw)};
+  if (!is_permitted<by, needs>(server, exchange)) return;
   if constexpr (by == By::handler || by == By::screening) {
     handle(server, std::move(exchange));
   } else if constexpr (by == By::forwarding) {
@@ -108,7 +133,7 @@ void serve(Server& server, rpc::Request raw) {
   }
 }
 
-template <class Request, By on_broker, By on_controller>
+template <class Request, By on_broker, By on_controller, Needs needs>
 constexpr Api row() {
   Api api{Request::api_key,
           Request::min_version,
@@ -116,84 +141,88 @@ constexpr Api row() {
           nullptr,
           nullptr,
           on_broker == By::forwarding || on_broker == By::screening};
-  if constexpr (on_broker != By::nobody) api.on_broker = serve<Request, on_broker, Broker>;
-  if constexpr (on_controller != By::nobody) api.on_controller = serve<Request, on_controller, ControlPlane>;
+  if constexpr (on_broker != By::nobody) api.on_broker = serve<Request, on_broker, needs, Broker>;
+  if constexpr (on_controller != By::nobody)
+    api.on_controller = serve<Request, on_controller, needs, ControlPlane>;
   return api;
 }
 
-// The request, who serves it on a broker's listener, and who on a controller's.
+// The request, who serves it on a broker's listener and who on a controller's, and for whom.
 constexpr std::array table{
-    row<protocol::ProduceRequest, By::handler, By::nobody>(),
-    row<protocol::FetchRequest, By::handler, By::quorum>(),
-    row<protocol::ListOffsetsRequest, By::handler, By::nobody>(),
-    row<protocol::MetadataRequest, By::handler, By::nobody>(),
-    row<protocol::OffsetCommitRequest, By::handler, By::nobody>(),
-    row<protocol::OffsetFetchRequest, By::handler, By::nobody>(),
-    row<protocol::FindCoordinatorRequest, By::handler, By::nobody>(),
-    row<protocol::JoinGroupRequest, By::handler, By::nobody>(),
-    row<protocol::HeartbeatRequest, By::handler, By::nobody>(),
-    row<protocol::LeaveGroupRequest, By::handler, By::nobody>(),
-    row<protocol::SyncGroupRequest, By::handler, By::nobody>(),
-    row<protocol::DescribeGroupsRequest, By::handler, By::nobody>(),
-    row<protocol::ListGroupsRequest, By::handler, By::nobody>(),
-    row<protocol::SaslHandshakeRequest, By::handler, By::handler>(),
-    row<protocol::ApiVersionsRequest, By::handler, By::handler>(),
-    row<protocol::CreateTopicsRequest, By::forwarding, By::controller>(),
-    row<protocol::DeleteTopicsRequest, By::forwarding, By::controller>(),
-    row<protocol::DeleteRecordsRequest, By::handler, By::nobody>(),
-    row<protocol::InitProducerIdRequest, By::handler, By::nobody>(),
-    row<protocol::OffsetForLeaderEpochRequest, By::handler, By::nobody>(),
-    row<protocol::AddPartitionsToTxnRequest, By::handler, By::nobody>(),
-    row<protocol::AddOffsetsToTxnRequest, By::handler, By::nobody>(),
-    row<protocol::EndTxnRequest, By::handler, By::nobody>(),
-    row<protocol::WriteTxnMarkersRequest, By::handler, By::nobody>(),
-    row<protocol::TxnOffsetCommitRequest, By::handler, By::nobody>(),
-    row<protocol::DescribeConfigsRequest, By::handler, By::handler>(),
-    row<protocol::AlterConfigsRequest, By::screening, By::handler>(),
-    row<protocol::AlterReplicaLogDirsRequest, By::handler, By::nobody>(),
-    row<protocol::DescribeLogDirsRequest, By::handler, By::nobody>(),
-    row<protocol::SaslAuthenticateRequest, By::handler, By::handler>(),
-    row<protocol::CreatePartitionsRequest, By::forwarding, By::controller>(),
-    row<protocol::DeleteGroupsRequest, By::handler, By::nobody>(),
-    row<protocol::ElectLeadersRequest, By::forwarding, By::controller>(),
-    row<protocol::IncrementalAlterConfigsRequest, By::screening, By::handler>(),
-    row<protocol::AlterPartitionReassignmentsRequest, By::forwarding, By::controller>(),
-    row<protocol::ListPartitionReassignmentsRequest, By::forwarding, By::controller>(),
-    row<protocol::OffsetDeleteRequest, By::handler, By::nobody>(),
-    row<protocol::DescribeUserScramCredentialsRequest, By::handler, By::handler>(),
-    row<protocol::AlterUserScramCredentialsRequest, By::forwarding, By::controller>(),
-    row<protocol::VoteRequest, By::nobody, By::quorum>(),
-    row<protocol::BeginQuorumEpochRequest, By::nobody, By::quorum>(),
-    row<protocol::EndQuorumEpochRequest, By::nobody, By::quorum>(),
-    row<protocol::DescribeQuorumRequest, By::forwarding, By::quorum>(),
-    row<protocol::AlterPartitionRequest, By::nobody, By::controller>(),
-    row<protocol::UpdateFeaturesRequest, By::forwarding, By::controller>(),
-    row<protocol::EnvelopeRequest, By::nobody, By::handler>(),
-    row<protocol::FetchSnapshotRequest, By::nobody, By::quorum>(),
-    row<protocol::DescribeClusterRequest, By::handler, By::handler>(),
-    row<protocol::DescribeProducersRequest, By::handler, By::nobody>(),
-    row<protocol::BrokerRegistrationRequest, By::nobody, By::controller>(),
-    row<protocol::BrokerHeartbeatRequest, By::nobody, By::controller>(),
-    row<protocol::UnregisterBrokerRequest, By::forwarding, By::controller>(),
-    row<protocol::DescribeTransactionsRequest, By::handler, By::nobody>(),
-    row<protocol::ListTransactionsRequest, By::handler, By::nobody>(),
-    row<protocol::AllocateProducerIdsRequest, By::nobody, By::controller>(),
-    row<protocol::ConsumerGroupHeartbeatRequest, By::handler, By::nobody>(),
-    row<protocol::ConsumerGroupDescribeRequest, By::handler, By::nobody>(),
-    row<protocol::ControllerRegistrationRequest, By::nobody, By::controller>(),
-    row<protocol::AssignReplicasToDirsRequest, By::nobody, By::controller>(),
-    row<protocol::ListConfigResourcesRequest, By::handler, By::nobody>(),
-    row<protocol::DescribeTopicPartitionsRequest, By::handler, By::nobody>(),
-    row<protocol::AddRaftVoterRequest, By::forwarding, By::quorum>(),
-    row<protocol::RemoveRaftVoterRequest, By::forwarding, By::quorum>(),
-    row<protocol::UpdateRaftVoterRequest, By::nobody, By::quorum>(),
-    row<protocol::UnregisterControllerRequest, By::forwarding, By::controller>(),
-    row<protocol::FoundClusterRequest, By::nobody, By::handler>(),
-    row<protocol::ReportLogEndsRequest, By::nobody, By::controller>(),
-    row<protocol::DescribeBalanceRequest, By::forwarding, By::controller>(),
-    row<protocol::SetBrokerDutyRequest, By::forwarding, By::controller>(),
-    row<protocol::SetReplicaCountRequest, By::forwarding, By::controller>(),
-    row<protocol::ReportSizesRequest, By::nobody, By::controller>(),
+    row<protocol::ProduceRequest, By::handler, By::nobody, Needs::in_handler>(),
+    row<protocol::FetchRequest, By::handler, By::quorum, Needs::in_handler>(),
+    row<protocol::ListOffsetsRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::MetadataRequest, By::handler, By::nobody, Needs::in_handler>(),
+    row<protocol::OffsetCommitRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::OffsetFetchRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::FindCoordinatorRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::JoinGroupRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::HeartbeatRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::LeaveGroupRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::SyncGroupRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::DescribeGroupsRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::ListGroupsRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::SaslHandshakeRequest, By::handler, By::handler, Needs::nothing>(),
+    row<protocol::ApiVersionsRequest, By::handler, By::handler, Needs::nothing>(),
+    row<protocol::CreateTopicsRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::DeleteTopicsRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::DeleteRecordsRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::InitProducerIdRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::OffsetForLeaderEpochRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::AddPartitionsToTxnRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::AddOffsetsToTxnRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::EndTxnRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::WriteTxnMarkersRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::TxnOffsetCommitRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::DescribeAclsRequest, By::handler, By::handler, Needs::describe>(),
+    row<protocol::CreateAclsRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::DeleteAclsRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::DescribeConfigsRequest, By::handler, By::handler, Needs::own_rule>(),
+    row<protocol::AlterConfigsRequest, By::screening, By::handler, Needs::own_rule>(),
+    row<protocol::AlterReplicaLogDirsRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::DescribeLogDirsRequest, By::handler, By::nobody, Needs::describe>(),
+    row<protocol::SaslAuthenticateRequest, By::handler, By::handler, Needs::nothing>(),
+    row<protocol::CreatePartitionsRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::DeleteGroupsRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::ElectLeadersRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::IncrementalAlterConfigsRequest, By::screening, By::handler, Needs::own_rule>(),
+    row<protocol::AlterPartitionReassignmentsRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::ListPartitionReassignmentsRequest, By::forwarding, By::controller, Needs::describe>(),
+    row<protocol::OffsetDeleteRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::DescribeUserScramCredentialsRequest, By::handler, By::handler, Needs::describe>(),
+    row<protocol::AlterUserScramCredentialsRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::VoteRequest, By::nobody, By::quorum, Needs::cluster_action>(),
+    row<protocol::BeginQuorumEpochRequest, By::nobody, By::quorum, Needs::cluster_action>(),
+    row<protocol::EndQuorumEpochRequest, By::nobody, By::quorum, Needs::cluster_action>(),
+    row<protocol::DescribeQuorumRequest, By::forwarding, By::quorum, Needs::own_rule>(),
+    row<protocol::AlterPartitionRequest, By::nobody, By::controller, Needs::cluster_action>(),
+    row<protocol::UpdateFeaturesRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::EnvelopeRequest, By::nobody, By::handler, Needs::cluster_action>(),
+    row<protocol::FetchSnapshotRequest, By::nobody, By::quorum, Needs::cluster_action>(),
+    row<protocol::DescribeClusterRequest, By::handler, By::handler, Needs::in_handler>(),
+    row<protocol::DescribeProducersRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::BrokerRegistrationRequest, By::nobody, By::controller, Needs::cluster_action>(),
+    row<protocol::BrokerHeartbeatRequest, By::nobody, By::controller, Needs::cluster_action>(),
+    row<protocol::UnregisterBrokerRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::DescribeTransactionsRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::ListTransactionsRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::AllocateProducerIdsRequest, By::nobody, By::controller, Needs::cluster_action>(),
+    row<protocol::ConsumerGroupHeartbeatRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::ConsumerGroupDescribeRequest, By::handler, By::nobody, Needs::own_rule>(),
+    row<protocol::ControllerRegistrationRequest, By::nobody, By::controller, Needs::cluster_action>(),
+    row<protocol::AssignReplicasToDirsRequest, By::nobody, By::controller, Needs::cluster_action>(),
+    row<protocol::ListConfigResourcesRequest, By::handler, By::nobody, Needs::describe_configs>(),
+    row<protocol::DescribeTopicPartitionsRequest, By::handler, By::nobody, Needs::in_handler>(),
+    row<protocol::AddRaftVoterRequest, By::forwarding, By::quorum, Needs::own_rule>(),
+    row<protocol::RemoveRaftVoterRequest, By::forwarding, By::quorum, Needs::own_rule>(),
+    row<protocol::UpdateRaftVoterRequest, By::nobody, By::quorum, Needs::cluster_action>(),
+    row<protocol::UnregisterControllerRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::FoundClusterRequest, By::nobody, By::handler, Needs::cluster_action>(),
+    row<protocol::ReportLogEndsRequest, By::nobody, By::controller, Needs::cluster_action>(),
+    row<protocol::DescribeBalanceRequest, By::forwarding, By::controller, Needs::describe>(),
+    row<protocol::SetBrokerDutyRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::SetReplicaCountRequest, By::forwarding, By::controller, Needs::own_rule>(),
+    row<protocol::ReportSizesRequest, By::nobody, By::controller, Needs::cluster_action>(),
 };
 
 template <class Server>

@@ -12,6 +12,7 @@ Broker::Broker(runtime::Loop& loop, BrokerNode& node, replication::ReplicaSet::S
     : node_(node),
       number_(setup.loop_number),
       replicas_(loop, node.settings, std::move(setup)),
+      authorizer_(loop, node.settings.given, [this]() -> const metadata::Image& { return image(); }),
       fetch_sessions_(
           std::make_unique<replication::FetchSessions>(replicas_, node.replica_sets, node.settings)),
       groups_(std::make_unique<coordinator::Groups>(replicas_, node.settings)),

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/authorizer.h"
 #include "config/settings.h"
 #include "protocol/batch_validation.h"
 #include "replication/replica_set.h"
@@ -53,6 +54,7 @@ class Broker {
   int16_t kraft_version() const { return node_.kraft_version; }
   const metadata::Image& image() const { return replicas_.image(); }
   ControllerLink& controller() const { return node_.controller; }
+  Access access(const rpc::Request& request) { return {authorizer_, request}; }
   replication::ReplicaSet& replicas() { return replicas_; }
   replication::FetchSessions& fetch_sessions() { return *fetch_sessions_; }
   coordinator::Groups& groups() { return *groups_; }
@@ -80,6 +82,7 @@ class Broker {
   const BrokerNode& node_;
   size_t number_;
   replication::ReplicaSet replicas_;
+  Authorizer authorizer_;
   protocol::BatchValidator validator_;
   std::unique_ptr<replication::FetchSessions> fetch_sessions_;
   std::unique_ptr<coordinator::Groups> groups_;

@@ -16,11 +16,6 @@ namespace skidway::broker {
 using metadata::is_internal_topic;
 using metadata::offsets_topic;
 
-// What a client may do with each kind of resource, as bits numbered by ACL operation. With no authorizer
-// that is all there is.
-constexpr int32_t all_topic_operations = 0b1101'1111'1000;
-constexpr int32_t all_cluster_operations = 0b1'1111'1010'0000;
-
 struct BrokerAddress {
   NodeId id;
   std::string host;

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "broker/authorizer.h"
 #include "broker/exchange.h"
 #include "metadata/loader.h"
 #include "protocol/messages/found_cluster_response.h"
@@ -14,6 +15,7 @@ class Controller;
 namespace skidway::protocol {
 struct AlterConfigsRequest;
 struct ApiVersionsRequest;
+struct DescribeAclsRequest;
 struct DescribeClusterRequest;
 struct DescribeConfigsRequest;
 struct DescribeUserScramCredentialsRequest;
@@ -34,10 +36,14 @@ struct ControlPlane {
   controller::Controller& controller;
   protocol::FoundClusterResponse founding;
   LogSink& log_sink;
+  Authorizer& authorizer;
+
+  Access access(const rpc::Request& request) const { return {authorizer, request}; }
 };
 
 void handle(ControlPlane& plane, Exchange<protocol::AlterConfigsRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::ApiVersionsRequest> exchange);
+void handle(ControlPlane& plane, Exchange<protocol::DescribeAclsRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::DescribeClusterRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::DescribeConfigsRequest> exchange);
 void handle(ControlPlane& plane, Exchange<protocol::DescribeUserScramCredentialsRequest> exchange);

@@ -17,7 +17,8 @@ inline Broker& home_of_group(Broker& broker, std::string_view group_id) {
 template <class Request>
 coordinator::Caller caller_of(const Exchange<Request>& exchange) {
   // Kafka shows a host as Java prints an address that has no name.
-  return {exchange.version(), exchange.client_id(), "/" + exchange.peer().remote.host};
+  return {exchange.version(), exchange.client_id(), "/" + exchange.peer().remote.host,
+          exchange.peer().principal.to_string()};
 }
 
 // Answers with a part for each group, which `ask(groups, id, answer)` gives on the loop of that group.

@@ -15,6 +15,7 @@ struct ConsumerGroupDescribeRequest;
 struct ConsumerGroupHeartbeatRequest;
 struct DeleteGroupsRequest;
 struct DeleteRecordsRequest;
+struct DescribeAclsRequest;
 struct DescribeClusterRequest;
 struct DescribeConfigsRequest;
 struct DescribeGroupsRequest;
@@ -59,6 +60,7 @@ void handle(Broker& broker, Exchange<protocol::ConsumerGroupDescribeRequest> exc
 void handle(Broker& broker, Exchange<protocol::ConsumerGroupHeartbeatRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DeleteGroupsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DeleteRecordsRequest> exchange);
+void handle(Broker& broker, Exchange<protocol::DescribeAclsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeClusterRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeConfigsRequest> exchange);
 void handle(Broker& broker, Exchange<protocol::DescribeGroupsRequest> exchange);

@@ -42,6 +42,7 @@ class CommandLine : Commands {
     add_user();
     add_log();
     add_cluster_commands(*this, app_);
+    add_acl_commands(*this, app_);
     // Last, since commands inherit it.
     app_.footer("To begin, run `skidway dev`. Every command explains itself with --help.");
   }

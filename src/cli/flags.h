@@ -61,6 +61,7 @@ class Commands {
   std::vector<std::shared_ptr<void>> options_;
 };
 
+void add_acl_commands(Commands& commands, CLI::App& app);
 // `skidway cluster` and `skidway doctor`.
 void add_cluster_commands(Commands& commands, CLI::App& app);
 

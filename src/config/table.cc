@@ -118,6 +118,10 @@ bool names_replicas(const Value& value) {
 }
 constexpr std::string_view replica_list = "*, or a list of partition:broker";
 
+bool names_standard_authorizer(const Value& value) {
+  return value.text.empty() || value.text == "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+}
+
 bool names_assignors(const Value& value) {
   constexpr std::string_view known[] = {"uniform", "range",
                                         "org.apache.kafka.coordinator.group.assignor.UniformAssignor",
@@ -148,7 +152,6 @@ constexpr std::string_view java_tls = "They choose among the implementations of 
 constexpr std::string_view internals = "They tune buffers, queues and timers of Kafka's own.";
 
 // What a refused setting asks for.
-constexpr std::string_view authorizer = "authorization";
 constexpr std::string_view plug_ins = "Java plug-ins";
 constexpr std::string_view kerberos = "Kerberos";
 constexpr std::string_view assertions = "signed assertions in OAuth";
@@ -253,6 +256,15 @@ constexpr Setting rows[] = {
   applied("sasl.login.read.timeout.ms", int32, unset).says("For both URLs. Unless given: 10 s."),
   applied("connection.failed.authentication.delay.ms", int32, "100").range(0)
       .says("How long a failed login waits for its answer."),
+
+  // Authorization
+  applied("authorizer.class.name", string, "")
+      .only(names_standard_authorizer, "org.apache.kafka.metadata.authorizer.StandardAuthorizer, since skidway runs no Java plug-ins")
+      .says("Turns ACLs on."),
+  applied("super.users", string, "").unlisted()
+      .says("Principals that may do everything, as User:a;User:b. The cluster's nodes belong here."),
+  applied("allow.everyone.if.no.acl.found", boolean, "false").unlisted()
+      .says("A resource that has no ACL at all is open to everyone."),
 
   // The quorum
   applied("controller.quorum.voters", list, "").says("A fixed set of controllers, as id@host:port."),
@@ -777,10 +789,6 @@ constexpr Setting rows[] = {
   meaningless("socket.send.buffer.bytes", int32, "102400").says(internals),
   meaningless("unstable.api.versions.enable", boolean, "false").unlisted().says(internals),
   meaningless("unstable.feature.versions.enable", boolean, "false").unlisted().says(internals),
-
-  refused("allow.everyone.if.no.acl.found", boolean, "true").unlisted().says(authorizer),
-  refused("authorizer.class.name", string, "").says(authorizer),
-  refused("super.users", string, "").unlisted().says(authorizer),
 
   refused("alter.config.policy.class.name", class_name, unset).says(plug_ins),
   refused("client.quota.callback.class", class_name, unset).says(plug_ins),

@@ -1,5 +1,6 @@
 #include "controller/controller.h"
 
+#include "controller/acls.h"
 #include "controller/configs.h"
 #include "controller/duties.h"
 #include "controller/features.h"
@@ -262,6 +263,14 @@ void Controller::handle(DescribeBalanceRequest request, int16_t /*version*/,
 
 void Controller::handle(AlterUserScramCredentialsRequest request, int16_t /*version*/,
                         Reply<AlterUserScramCredentialsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(CreateAclsRequest request, int16_t /*version*/, Reply<CreateAclsRequest> reply) {
+  run(term_.get(), std::move(request), std::move(reply));
+}
+
+void Controller::handle(DeleteAclsRequest request, int16_t /*version*/, Reply<DeleteAclsRequest> reply) {
   run(term_.get(), std::move(request), std::move(reply));
 }
 

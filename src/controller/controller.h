@@ -21,8 +21,10 @@
 #include "protocol/messages/broker_heartbeat_request.h"
 #include "protocol/messages/broker_registration_request.h"
 #include "protocol/messages/controller_registration_request.h"
+#include "protocol/messages/create_acls_request.h"
 #include "protocol/messages/create_partitions_request.h"
 #include "protocol/messages/create_topics_request.h"
+#include "protocol/messages/delete_acls_request.h"
 #include "protocol/messages/delete_topics_request.h"
 #include "protocol/messages/describe_balance_request.h"
 #include "protocol/messages/elect_leaders_request.h"
@@ -106,6 +108,9 @@ class Controller final : public raft::Listener {
               Reply<protocol::DescribeBalanceRequest> reply);
   void handle(protocol::ReportSizesRequest request, int16_t version,
               Reply<protocol::ReportSizesRequest> reply);
+
+  void handle(protocol::CreateAclsRequest request, int16_t version, Reply<protocol::CreateAclsRequest> reply);
+  void handle(protocol::DeleteAclsRequest request, int16_t version, Reply<protocol::DeleteAclsRequest> reply);
 
   void on_snapshot(const raft::Snapshot& snapshot) override;
   void on_commit(const raft::CommittedBatch& batch) override;

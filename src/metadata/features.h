@@ -27,6 +27,7 @@ constexpr int16_t transactions_default_version = 24;       // 4.0-IV2
 constexpr int16_t eligible_replicas_default_version = 26;  // 4.1-IV0
 constexpr int16_t replica_high_watermark_version = 27;     // 4.1-IV1
 constexpr int16_t cordoned_directories_version = 30;       // 4.3-IV0
+constexpr int16_t acl_ranges_version = 32;                 // 4.4-IV1
 constexpr int16_t newest_metadata_version = 33;            // 4.4-IV2
 
 // Levels of transaction.version.

@@ -17,6 +17,7 @@
 #include "base/ids.h"
 #include "base/uuid.h"
 #include "config/properties.h"
+#include "metadata/acls.h"
 #include "metadata/shared_map.h"
 #include "metadata/users.h"
 
@@ -161,8 +162,6 @@ struct Image {
   bool is_active(NodeId broker_id) const;
   // Those whose broker is unknown or fenced, or whose directory is offline.
   std::vector<NodeId> offline_replicas(const Partition& partition) const;
-  // Then a node without an authorizer must not serve.
-  bool has_acls() const { return !acl_resources.empty(); }
 
   bool operator==(const Image&) const = default;
 
@@ -174,7 +173,7 @@ struct Image {
   SharedMap<Uuid, std::string> topic_names;
   size_t partition_count = 0;  // Of all topics.
   SharedMap<ConfigResource, config::Properties> configs;
-  SharedMap<Uuid, std::string> acl_resources;  // By the id of the ACL.
+  Acls acls;
   Users users;
   // Of kinds that this build does not act on, such as quotas: as they came, and in their order, for
   // snapshots.

@@ -49,8 +49,7 @@ Result<> Loader::apply(const Bytes& value) {
 }
 
 Loader::Capture Loader::capture() const {
-  if (failed_ || in_transaction() || current_.image.metadata_version() == 0 || current_.image.has_acls())
-    return nullptr;
+  if (failed_ || in_transaction() || current_.image.metadata_version() == 0) return nullptr;
   return [image = current_.image] { return snapshot_records(image); };
 }
 

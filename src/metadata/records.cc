@@ -54,6 +54,17 @@ protocol::UserScramCredentialRecord record_of(const std::string& user, ScramMech
           credential.iterations};
 }
 
+protocol::AccessControlEntryRecord record_of(Uuid id, const Acl& acl) {
+  return {id,
+          std::to_underlying(acl.resource),
+          acl.name,
+          std::to_underlying(acl.pattern),
+          acl.principal,
+          acl.host,
+          std::to_underlying(acl.operation),
+          std::to_underlying(acl.permission)};
+}
+
 Bytes encode_record(const Record& record, int16_t metadata_version) {
   protocol::Writer out;
   out.unsigned_varint(frame_version);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "config/settings.h"
+#include "metadata/acls.h"
 #include "metadata/users.h"
 #include "protocol/messages/abort_transaction_record.h"
 #include "protocol/messages/access_control_entry_record.h"
@@ -57,6 +58,8 @@ protocol::ConfigRecord founding_min_insync_replicas(const config::Settings& sett
 
 protocol::UserScramCredentialRecord record_of(const std::string& user, ScramMechanism mechanism,
                                               const ScramCredential& credential);
+
+protocol::AccessControlEntryRecord record_of(Uuid id, const Acl& acl);
 
 // In the version that every node of a cluster at `metadata_version` can read.
 Bytes encode_record(const Record& record, int16_t metadata_version);

@@ -206,13 +206,13 @@ struct Replay {
   }
 
   Result<> operator()(const AccessControlEntryRecord& record) const {
-    image.acl_resources[record.id] = record.resource_name;
+    image.acls.add(record.id, Acl::of(record, record.pattern_type));
     delta.acls = true;
     return {};
   }
 
   Result<> operator()(const RemoveAccessControlEntryRecord& record) const {
-    image.acl_resources.erase(record.id);
+    image.acls.remove(record.id);
     delta.acls = true;
     return {};
   }

@@ -53,7 +53,6 @@ protocol::PartitionRecord record_of(Uuid topic_id, int32_t index, const Partitio
 }  // namespace
 
 std::vector<Bytes> snapshot_records(const Image& image) {
-  SKIDWAY_CHECK(!image.has_acls(), "a snapshot leaves nothing out");
   const int16_t version = image.metadata_version();
   std::vector<Bytes> values;
   const auto add = [&](const Record& record) { values.push_back(encode_record(record, version)); };
@@ -76,6 +75,7 @@ std::vector<Bytes> snapshot_records(const Image& image) {
   for (const auto& [user, credentials] : image.users) {
     for (const auto& [mechanism, credential] : credentials) add(record_of(user, mechanism, credential));
   }
+  for (const auto& [acl, id] : image.acls.matching({})) add(record_of(id, acl));
   if (image.next_producer_id > ProducerId(0))
     add(protocol::ProducerIdsRecord{NodeId(), BrokerEpoch(), image.next_producer_id});
   for (const auto& [number, value] : image.foreign_records) values.push_back(value);

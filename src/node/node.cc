@@ -86,8 +86,11 @@ class Node::Parts {
     controller_.emplace(loop_, settings_, *quorum_, loader_, storage_->cluster_id(),
                         std::move(bootstrap_records), give_up());
     quorum_->add_listener(*controller_);
+    authorizer_.emplace(loop_, settings_.given,
+                        [this]() -> const metadata::Image& { return *loader_.image(); });
     plane_.emplace(broker::ControlPlane{settings_, storage_->cluster_id(), *quorum_, loader_, *controller_,
-                                        answer_founder(settings_.node_id, *storage_), loop_.log_sink()});
+                                        answer_founder(settings_.node_id, *storage_), loop_.log_sink(),
+                                        *authorizer_});
     const rpc::Sessions::Limits limits{static_cast<size_t>(settings_.socket_request_max_bytes),
                                        settings_.connections_max_idle};
     control_sessions_.emplace(
@@ -144,11 +147,9 @@ class Node::Parts {
   }
 
   void on_image(const std::shared_ptr<const metadata::Image>& image, const metadata::Delta& delta) {
-    if (image->has_acls()) {
-      return end(fail(
-          Failure::unsupported,
-          "this cluster has ACLs, which skidway cannot enforce: delete them, or run Kafka on this node"));
-    }
+    if ((delta.everything || delta.acls) && !image->acls.empty() &&
+        !metadata::AccessPolicy::of(settings_.given).enforced && !std::exchange(warned_of_acls_, true))
+      log_.warning("The cluster has ACLs, which this node does not enforce. Set authorizer.class.name");
     security_.on_image(*image, delta);
     if (const auto stray = applied_ ? find_stray(settings_.node_id, *applied_, *image) : std::nullopt) {
       return end(fail(Failure::other,
@@ -192,6 +193,7 @@ class Node::Parts {
   Instant started_at_;
   bool running_ = false;
   bool stopping_ = false;
+  bool warned_of_acls_ = false;
   std::shared_ptr<const metadata::Image> applied_;  // By the broker, once it has begun.
 
   // Each uses only those above it.
@@ -201,6 +203,7 @@ class Node::Parts {
   metadata::Loader loader_{give_up()};
   std::unique_ptr<raft::Quorum> quorum_;
   std::optional<controller::Controller> controller_;
+  std::optional<broker::Authorizer> authorizer_;
   std::optional<broker::ControlPlane> plane_;
   std::optional<rpc::Sessions> control_sessions_;
   std::optional<BrokerRole> broker_;

@@ -165,8 +165,7 @@ Result<QuorumRecovery> QuorumRecovery::plan(runtime::Disk& disk, const config::S
                 "controllers or brokers with --from",
                 damaged == copies.end() ? "" : fmt::format(" ({})", damaged->damage));
   }
-  if (copies.front().image.has_acls())
-    return fail(Failure::unsupported, "this cluster has ACLs, which a recovery by skidway would drop");
+
   return recovery;
 }
 

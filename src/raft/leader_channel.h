@@ -28,6 +28,10 @@ constexpr auto not_controller = [](const auto& response) {
     return std::ranges::any_of(response.topics, says_so);
   } else if constexpr (requires { response.responses; }) {
     return std::ranges::any_of(response.responses, says_so);
+  } else if constexpr (requires { response.filter_results; }) {
+    return std::ranges::any_of(response.filter_results, says_so);
+  } else if constexpr (requires { response.entries; }) {
+    return std::ranges::any_of(response.entries, says_so);
   } else {
     return std::ranges::any_of(response.results, says_so);
   }

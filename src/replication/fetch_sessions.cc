@@ -123,6 +123,7 @@ class FetchSessions::Session : public std::enable_shared_from_this<Session> {
   int32_t next_epoch = 1;
   bool by_id = false;
   Reader reader;
+  std::string rights;
   Instant used_at;
 
  private:
@@ -369,14 +370,17 @@ FetchSessions::FetchSessions(ReplicaSet& local, std::span<ReplicaSet* const> all
 
 FetchSessions::~FetchSessions() = default;
 
-void FetchSessions::fetch(FetchRequest request, int16_t version, runtime::Callback<FetchResponse> reply) {
+void FetchSessions::fetch(FetchRequest request, int16_t version, runtime::Callback<FetchResponse> reply,
+                          std::string rights) {
   if (request.session_epoch == opening_epoch || request.session_epoch == no_session_epoch) {
     const bool follower = request.replica_id.known() || request.replica_state.replica_id.known();
     const std::shared_ptr<Session> session = open(request.session_epoch == opening_epoch, follower);
+    session->rights = std::move(rights);
     return session->start(std::move(request), version, std::move(reply));
   }
-  if (const auto large = kept_.find(request.session_id);
-      large != kept_.end() && large->second->size() > most_partitions_in_session) {
+  if (const auto kept = kept_.find(request.session_id);
+      kept != kept_.end() &&
+      (kept->second->size() > most_partitions_in_session || kept->second->rights != rights)) {
     drop(request.session_id);
   }
   const auto found = kept_.find(request.session_id);

@@ -20,8 +20,9 @@ class FetchSessions {
   FetchSessions(ReplicaSet& local, std::span<ReplicaSet* const> all, const config::Settings& settings);
   ~FetchSessions();
 
+  // A session goes on only for requests that come with the `rights` with which it was opened.
   void fetch(protocol::FetchRequest request, int16_t version,
-             runtime::Callback<protocol::FetchResponse> reply);
+             runtime::Callback<protocol::FetchResponse> reply, std::string rights = {});
 
   // Ends one of this loop's sessions, if it is there.
   void drop(int32_t id);

@@ -1,17 +1,10 @@
 """A group as seen over a bare connection to its coordinator, and members that tests step by hand."""
 
-import functools
-import sys
-import tempfile
-import types
 import uuid
-import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from kafka.protocol.admin import DeleteGroupsRequest, DescribeGroupsRequest
-from kafka.protocol.api_message import ApiMessage
 from kafka.protocol.consumer import (
     HeartbeatRequest,
     JoinGroupRequest,
@@ -24,8 +17,9 @@ from kafka.protocol.consumer import (
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 from kafka.protocol.metadata import FindCoordinatorRequest
 
-from harness import configs, programs
+from harness import configs
 from harness.cluster import Cluster
+from harness.messages import request_class
 from harness.node import Node
 from harness.wire import Code
 
@@ -39,26 +33,6 @@ QUICK = {
     "group.consumer.assignment.interval.ms": 0,
     "offsets.topic.num.partitions": 1,
 }
-
-
-@functools.cache
-def newer_messages() -> dict[str, Any]:
-    """kafka-python lacks these, and can make them from the schemas in the reference's jar."""
-    names = [
-        f"ConsumerGroup{api}{way}" for api in ("Heartbeat", "Describe") for way in ("Request", "Response")
-    ]
-    (jar,) = programs.reference_jars().glob("kafka-clients-*.jar")
-    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(jar) as archive:
-        package = Path(folder, "reference_schemas")
-        package.mkdir()
-        (package / "__init__.py").touch()
-        for name in names:
-            (package / f"{name}.json").write_bytes(archive.read(f"common/message/{name}.json"))
-        sys.path.append(folder)
-        try:
-            return {name: types.new_class(name, (ApiMessage,), {"load_json": package.name}) for name in names}
-        finally:
-            sys.path.remove(folder)
 
 
 class Group:
@@ -148,11 +122,11 @@ class Group:
         return self.ask(DescribeGroupsRequest(version=6, groups=[self.id])).groups[0]
 
     def describe(self, version: int = 1) -> Any:
-        request = newer_messages()["ConsumerGroupDescribeRequest"]
+        request = request_class("ConsumerGroupDescribe")
         return self.ask(request(version=version, group_ids=[self.id])).groups[0]
 
     def heartbeat(self, version: int = 1, owned: Iterable[Partition] | None = None, **fields: object) -> Any:
-        request = newer_messages()["ConsumerGroupHeartbeatRequest"]
+        request = request_class("ConsumerGroupHeartbeat")
         if owned is not None:
             fields["topic_partitions"] = [
                 request.TopicPartitions(topic_id=id, partitions=[index]) for id, index in owned

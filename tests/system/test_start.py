@@ -37,7 +37,7 @@ def refusal(command):
         ("process.roles", "broker,janitor"),
         ("listeners", "localhost"),
         ("log.ack.durability", "hope"),
-        ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+        ("authorizer.class.name", "com.example.OwnAuthorizer"),
         ("listener.security.protocol.map", "PLAINTEXT:TLS,CONTROLLER:PLAINTEXT"),
     ],
 )

@@ -1,3 +1,4 @@
+#include "broker/access/rules.h"
 #include "broker/cluster_view.h"
 #include "broker/control_plane.h"
 #include "broker/handlers.h"
@@ -13,8 +14,8 @@ using Node = DescribeClusterResponse::DescribeClusterBroker;
 constexpr int8_t brokers_endpoint = 1;
 constexpr int8_t controllers_endpoint = 2;
 
-DescribeClusterResponse begin_response(const Exchange<DescribeClusterRequest>& exchange, int8_t ours,
-                                       const std::string& cluster_id) {
+DescribeClusterResponse begin_response(const Access& access, const Exchange<DescribeClusterRequest>& exchange,
+                                       int8_t ours, const std::string& cluster_id) {
   const int8_t asked = exchange.request.endpoint_type;
   if (asked != brokers_endpoint && asked != controllers_endpoint) {
     return {.error_code = ErrorCode::unsupported_endpoint_type, .error_message = "Unknown endpoint type."};
@@ -28,14 +29,15 @@ DescribeClusterResponse begin_response(const Exchange<DescribeClusterRequest>& e
   }
   DescribeClusterResponse response{.endpoint_type = ours, .cluster_id = cluster_id};
   if (exchange.request.include_cluster_authorized_operations)
-    response.cluster_authorized_operations = all_cluster_operations;
+    response.cluster_authorized_operations = access.granted_on_cluster();
   return response;
 }
 
 }  // namespace
 
 void handle(Broker& broker, Exchange<DescribeClusterRequest> exchange) {
-  DescribeClusterResponse response = begin_response(exchange, brokers_endpoint, broker.cluster_id());
+  DescribeClusterResponse response =
+      begin_response(broker.access(exchange.raw), exchange, brokers_endpoint, broker.cluster_id());
   if (response.error_code != ErrorCode::none) return exchange.reply(response);
   const ClusterView cluster(broker, exchange.peer());
   response.controller_id = cluster.stand_in_for_controller();
@@ -47,7 +49,9 @@ void handle(Broker& broker, Exchange<DescribeClusterRequest> exchange) {
 }
 
 void handle(ControlPlane& plane, Exchange<DescribeClusterRequest> exchange) {
-  DescribeClusterResponse response = begin_response(exchange, controllers_endpoint, plane.cluster_id);
+  const Access access = plane.access(exchange.raw);
+  if (!require(access, exchange, Operation::alter, Resource::cluster)) return;
+  DescribeClusterResponse response = begin_response(access, exchange, controllers_endpoint, plane.cluster_id);
   if (response.error_code != ErrorCode::none) return exchange.reply(response);
   response.controller_id = plane.quorum.leadership().leader;
   for (const raft::Voter& voter : plane.quorum.voters().voters) {

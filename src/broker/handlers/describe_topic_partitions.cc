@@ -12,11 +12,13 @@ using Request = protocol::DescribeTopicPartitionsRequest;
 using Response = protocol::DescribeTopicPartitionsResponse;
 
 // In order, from the cursor's topic on.
-std::set<std::string> names_to_describe(const Request& request, const metadata::Image& image) {
+std::set<std::string> names_to_describe(const Request& request, const Access& access) {
   std::set<std::string> names;
   for (const auto& topic : request.topics) names.insert(topic.name);
   if (request.topics.empty()) {
-    for (const auto& [name, topic] : image.topics) names.insert(name);
+    for (const auto& [name, topic] : access.image().topics) {
+      if (access.allows(Operation::describe, Resource::topic, name)) names.insert(name);
+    }
   }
   if (request.cursor) names.erase(names.begin(), names.lower_bound(request.cursor->topic_name));
   return names;
@@ -31,7 +33,8 @@ bool cursor_is_valid(const Request& request, const std::set<std::string>& names)
 
 void handle(Broker& broker, Exchange<Request> exchange) {
   const Request& request = exchange.request;
-  const std::set<std::string> names = names_to_describe(request, broker.image());
+  const Access access = broker.access(exchange.raw);
+  const std::set<std::string> names = names_to_describe(request, access);
   Response response;
   if (!cursor_is_valid(request, names)) {
     for (const auto& topic : request.topics)
@@ -49,8 +52,12 @@ void handle(Broker& broker, Exchange<Request> exchange) {
     const metadata::Topic* topic = broker.image().topic(name);
     auto& answer = response.topics.emplace_back();
     answer.name = name;
+    if (!access.demand(Operation::describe, Resource::topic, name)) {
+      answer.error_code = ErrorCode::topic_authorization_failed;
+      continue;
+    }
     answer.is_internal = is_internal_topic(name);
-    answer.topic_authorized_operations = all_topic_operations;
+    answer.topic_authorized_operations = access.granted(Resource::topic, name);
     if (topic == nullptr) {
       answer.error_code = metadata::check_topic_name(name) ? ErrorCode::unknown_topic_or_partition
                                                            : ErrorCode::invalid_topic_exception;

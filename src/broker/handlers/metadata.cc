@@ -1,5 +1,6 @@
 #include <set>
 
+#include "broker/access/rules.h"
 #include "broker/auto_creation.h"
 #include "broker/cluster_view.h"
 #include "broker/handlers.h"
@@ -41,46 +42,66 @@ ErrorCode why_missing(const std::string& name, const ControllerLink::Creations& 
   return under_way ? ErrorCode::leader_not_available : creation->second;
 }
 
-void answer(const Broker& broker, Exchange<MetadataRequest>& exchange,
-            const ControllerLink::Creations& creations) {
+bool may_create(const Access& access, const std::string& name) {
+  return access.allows(Operation::create, Resource::cluster) ||
+         access.allows(Operation::create, Resource::topic, name);
+}
+
+bool wants_creation(const Broker& broker, const MetadataRequest& request) {
+  return request.allow_auto_topic_creation && broker.settings().auto_create_topics_enable;
+}
+
+void answer(Broker& broker, Exchange<MetadataRequest>& exchange, const ControllerLink::Creations& creations) {
   const MetadataRequest& request = exchange.request;
   const metadata::Image& image = broker.image();
   const ClusterView cluster(broker, exchange.peer());
+  const Access access = broker.access(exchange.raw);
   MetadataResponse response{.cluster_id = broker.cluster_id(),
                             .controller_id = cluster.stand_in_for_controller()};
   for (const BrokerAddress& address : cluster.brokers()) {
     response.brokers.push_back(address.as<MetadataResponse::MetadataResponseBroker>());
   }
   if (!request.topics || (request.topics->empty() && exchange.version() == 0)) {
-    for (const auto& [name, topic] : image.topics)
-      response.topics.push_back(describe(broker, cluster, topic));
+    for (const auto& [name, topic] : image.topics) {
+      if (access.allows(Operation::describe, Resource::topic, name))
+        response.topics.push_back(describe(broker, cluster, topic));
+    }
   } else {
     for (const auto& asked : *request.topics) {
       const bool by_id = !asked.topic_id.is_zero();
       const std::string name = asked.name.value_or("");
-      if (const metadata::Topic* topic = by_id ? image.topic(asked.topic_id) : image.topic(name)) {
+      const metadata::Topic* topic = by_id ? image.topic(asked.topic_id) : image.topic(name);
+      if (const ErrorCode error = check_topic(access, Operation::describe, name, asked.topic_id, by_id);
+          error != ErrorCode::none) {
+        response.topics.push_back({error, by_id ? std::nullopt : std::optional(name), asked.topic_id});
+      } else if (topic != nullptr) {
         response.topics.push_back(describe(broker, cluster, *topic));
-      } else if (by_id) {
-        response.topics.push_back({ErrorCode::unknown_topic_id, std::nullopt, asked.topic_id});
+      } else if (wants_creation(broker, request) && !may_create(access, name) &&
+                 !access.demand(Operation::create, Resource::topic, name)) {
+        response.topics.push_back({ErrorCode::topic_authorization_failed, name, {}, is_internal_topic(name)});
       } else {
         response.topics.push_back({why_missing(name, creations), name, {}, is_internal_topic(name)});
       }
     }
   }
   if (request.include_cluster_authorized_operations)
-    response.cluster_authorized_operations = all_cluster_operations;
+    response.cluster_authorized_operations = access.granted_on_cluster();
   for (TopicAnswer& topic : response.topics) {
-    if (request.include_topic_authorized_operations) topic.topic_authorized_operations = all_topic_operations;
+    if (request.include_topic_authorized_operations && topic.name &&
+        topic.error_code != ErrorCode::topic_authorization_failed)
+      topic.topic_authorized_operations = access.granted(Resource::topic, *topic.name);
   }
   exchange.reply(response);
 }
 
-std::vector<std::string> topics_to_create(const Broker& broker, const MetadataRequest& request) {
-  if (!request.topics || !request.allow_auto_topic_creation || !broker.settings().auto_create_topics_enable)
-    return {};
+std::vector<std::string> topics_to_create(const Broker& broker, const Access& access,
+                                          const MetadataRequest& request) {
+  if (!request.topics || !wants_creation(broker, request)) return {};
   std::set<std::string> names;
   for (const auto& asked : *request.topics) {
     if (!asked.name || !asked.topic_id.is_zero() || broker.image().topic(*asked.name) != nullptr) continue;
+    if (!access.allows(Operation::describe, Resource::topic, *asked.name) || !may_create(access, *asked.name))
+      continue;
     const bool ours_to_create = !is_internal_topic(*asked.name) || *asked.name == offsets_topic ||
                                 *asked.name == metadata::transactions_topic;
     if (ours_to_create && metadata::check_topic_name(*asked.name) && names.size() < most_creations)
@@ -99,7 +120,8 @@ void handle(Broker& broker, Exchange<MetadataRequest> exchange) {
     }
     drop_repeats(*topics, [](const auto& asked) { return std::pair(asked.topic_id, asked.name); });
   }
-  const std::vector<std::string> missing = topics_to_create(broker, exchange.request);
+  const std::vector<std::string> missing =
+      topics_to_create(broker, broker.access(exchange.raw), exchange.request);
   if (missing.empty()) return answer(broker, exchange, {});
   create_missing_topics(
       broker, missing,

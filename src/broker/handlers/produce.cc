@@ -121,13 +121,16 @@ void append_here(Broker& home, Append append, runtime::Callback<PartitionRespons
 }
 
 // What can be refused without looking at the partition.
-ErrorCode check_topic(const Exchange<ProduceRequest>& exchange, const metadata::Topic* topic) {
+ErrorCode check_topic(const Access& access, const Exchange<ProduceRequest>& exchange, const std::string& name,
+                      const metadata::Topic* topic) {
   const int16_t acks = exchange.request.acks;
   if (exchange.version() < first_version_with_batches) return ErrorCode::unsupported_version;
+  if (topic == nullptr && exchange.version() >= first_version_with_topic_ids)
+    return ErrorCode::unknown_topic_id;
+  if (!access.demand(Operation::write, Resource::topic, name)) return ErrorCode::topic_authorization_failed;
   if (acks < -1 || acks > 1) return ErrorCode::invalid_required_acks;
   if (topic != nullptr) return topic->is_internal() ? ErrorCode::invalid_topic_exception : ErrorCode::none;
-  return exchange.version() >= first_version_with_topic_ids ? ErrorCode::unknown_topic_id
-                                                            : ErrorCode::unknown_topic_or_partition;
+  return ErrorCode::unknown_topic_or_partition;
 }
 
 void arrived(const Broker& broker, Gathering<ProduceRequest>& gathering) {
@@ -158,6 +161,9 @@ void handle(Broker& broker, Exchange<ProduceRequest> exchange) {
   const auto transactional_id =
       request.transactional_id ? std::make_shared<const std::string>(std::move(*request.transactional_id))
                                : nullptr;
+  const Access access = broker.access(gathering->exchange.raw);
+  const bool owns_id =
+      !transactional_id || access.demand(Operation::write, Resource::transactional_id, *transactional_id);
   // Sized beforehand, since the answers are written through pointers.
   gathering->response.responses.reserve(request.topic_data.size());
   for (auto& topic : request.topic_data) {
@@ -165,7 +171,8 @@ void handle(Broker& broker, Exchange<ProduceRequest> exchange) {
     const metadata::Topic* known =
         by_id ? broker.image().topic(topic.topic_id) : broker.image().topic(topic.name);
     if (by_id && known != nullptr) topic.name = known->name;
-    const ErrorCode error = check_topic(gathering->exchange, known);
+    const ErrorCode error = owns_id ? check_topic(access, gathering->exchange, topic.name, known)
+                                    : ErrorCode::transactional_id_authorization_failed;
     gathering->response.responses.push_back({topic.name, topic.topic_id});
     std::vector<PartitionResponse>& answers = gathering->response.responses.back().partition_responses;
     answers.reserve(topic.partition_data.size());

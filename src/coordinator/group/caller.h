@@ -10,6 +10,7 @@ struct Caller {
   int16_t version = 0;
   std::string client_id;
   std::string host;
+  std::string principal;
 };
 
 }  // namespace skidway::coordinator

@@ -165,6 +165,8 @@ class ConsumerGroup final : public Group {
   std::map<std::string, size_t> classic_protocols_;
   size_t classic_members_ = 0;
   std::map<std::string, Pattern> patterns_;
+  // Whose ACLs say which topics the expressions may match. Nothing is matched without one, if there are ACLs.
+  std::optional<Caller> subscriber_;
 
   ConsumerRecords unwritten_;
   uint64_t newest_batch_ = 0;

@@ -96,6 +96,11 @@ auto ConsumerGroup::answer(const Request& request, const Caller& caller) -> Resu
              request.server_assignor || request.rack_id || request.rebalance_timeout_ms != -1) {
     SKIDWAY_TRY(update(*member, updated(member->profile, request, caller)));
   }
+  const bool has_pattern = !member->profile.subscribed_topic_regex.value_or("").empty();
+  if (has_pattern && (!subscriber_ || request.subscribed_topic_regex) && topics_.are_guarded()) {
+    if (subscriber_ && subscriber_->principal != caller.principal) matched_layout_.reset();
+    subscriber_ = caller;
+  }
   renew_session(*member);
   settle();
   // A member says only once that it has given partitions up, so that must not be dropped in silence.

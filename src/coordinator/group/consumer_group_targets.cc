@@ -52,7 +52,9 @@ bool ConsumerGroup::rehash() {
 void ConsumerGroup::settle() {
   if (members_.empty() || shard_.writable() != ErrorCode::none) return;
   if (wants_downgrade()) return downgrade_();
-  if (!patterns_.empty() && matched_layout_ != topics_.layout_version() && !matching_) match_patterns();
+  if (!patterns_.empty() && matched_layout_ != topics_.layout_version() && !matching_ &&
+      (subscriber_ || !topics_.are_guarded()))
+    match_patterns();
   // Targets that are due will see the topics as they are by then.
   if (epochs_.group <= epochs_.target && rehash()) raise_epoch("its topics or their partitions changed");
   if (epochs_.group > epochs_.target && !assigning_ && !next_plan_.pending()) plan();
@@ -64,8 +66,12 @@ void ConsumerGroup::match_patterns() {
   std::map<std::string, std::vector<std::string>> found;
   for (const auto& [pattern, use] : patterns_) found[pattern];
   loop_.compute(
-      [found = std::move(found), names = topics_.names()]() mutable {
-        for (auto& [pattern, topics] : found) topics = names_matching(pattern, *names);
+      [found = std::move(found), names = topics_.names(),
+       visible = subscriber_ ? topics_.visible_to(*subscriber_) : nullptr]() mutable {
+        for (auto& [pattern, topics] : found) {
+          topics = names_matching(pattern, *names);
+          if (visible) std::erase_if(topics, std::not_fn(std::cref(visible)));
+        }
         return std::move(found);
       },
       lifetime_.guard([this, version = topics_.metadata_offset()](auto found) {

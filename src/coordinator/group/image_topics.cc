@@ -20,7 +20,8 @@ std::optional<Topics::Topic> ImageTopics::with_id(Uuid id) const { return view(r
 
 // Between removals, partitions only become more.
 ImageTopics::Layout& ImageTopics::layout() const {
-  const std::array signature{removals_, replicas_.image().partition_count};
+  const std::array signature{removals_, replicas_.image().partition_count,
+                             replicas_.image().acls.fingerprint().low};
   if (signature != layout_.signature) layout_ = {.version = layout_.version + 1, .signature = signature};
   return layout_;
 }
@@ -33,6 +34,14 @@ std::shared_ptr<const std::vector<std::string>> ImageTopics::names() const {
   std::vector<std::string> names;
   for (const auto& [name, topic] : replicas_.image().topics) names.push_back(name);
   return current.names = std::make_shared<const std::vector<std::string>>(std::move(names));
+}
+
+std::function<bool(const std::string&)> ImageTopics::visible_to(const Caller& caller) const {
+  const metadata::Identity who{caller.principal, caller.host.substr(caller.host.find('/') + 1)};
+  return [policy = policy_, acls = replicas_.image().acls, who](const std::string& name) {
+    return (acls.granted(policy, who, metadata::Resource::topic, name) &
+            bit(metadata::Operation::describe)) != 0;
+  };
 }
 
 uint64_t ImageTopics::hash_of(std::string_view name) const {

@@ -19,6 +19,8 @@ class ImageTopics final : public Topics {
   std::optional<Topic> named(std::string_view name) const override;
   std::optional<Topic> with_id(Uuid id) const override;
   std::shared_ptr<const std::vector<std::string>> names() const override;
+  bool are_guarded() const override { return policy_.enforced; }
+  std::function<bool(const std::string&)> visible_to(const Caller& caller) const override;
   uint64_t hash_of(std::string_view name) const override;
   config::GroupSettings settings_of(const std::string& group_id) const override;
   int64_t metadata_offset() const override { return replicas_.image().offset.value; }
@@ -28,7 +30,7 @@ class ImageTopics final : public Topics {
   // What has been asked about one layout, so that many groups pay for it once.
   struct Layout {
     int64_t version = 0;
-    std::array<size_t, 2> signature{};
+    std::array<size_t, 3> signature{};
     std::shared_ptr<const std::vector<std::string>> names;
     std::map<Uuid, uint64_t> hashes;
   };
@@ -37,6 +39,7 @@ class ImageTopics final : public Topics {
 
   const replication::ReplicaSet& replicas_;
   const config::Settings& settings_;
+  metadata::AccessPolicy policy_ = metadata::AccessPolicy::of(settings_.given);
   size_t removals_ = 0;
   mutable Layout layout_;
   // Of groups without settings of their own, by the offset of the image.

@@ -116,7 +116,7 @@ TEST(Settings, AMistakeNamesItsKeyAndTheRemedy) {
       {"inter.broker.listener.name=CONTROLLER", "name one of the broker's advertised listeners"},
       {"log.dirs=/a,/a/", "is there twice"},
       {"replica.lag.time.max.ms=100", "above replica.lag.time.max.ms=100"},
-      {"authorizer.class.name=x.Y", "authorizer.class.name=x.Y asks for authorization"},
+      {"authorizer.class.name=x.Y", "StandardAuthorizer"},
       {"remote.log.storage.system.enable=TRUE", "asks for tiered storage"},
       {"delegation.token.secret.key=secret", "secret.key=[hidden] asks for delegation tokens"},
       {"listener.name.in.plain.sasl.server.callback.handler.class=x.Y", "there are no Java plug-ins"},

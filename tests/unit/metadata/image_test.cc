@@ -184,9 +184,9 @@ TEST_F(Loading, OtherKindsOfRecordPassButAclsAreNoticed) {
   commit_values({Bytes::copy_of("\1\x0e\0a quota"sv)});
   EXPECT_TRUE(deltas.at(1).empty());
   commit({AccessControlEntryRecord{.id = other}});
-  EXPECT_TRUE(loader.image()->has_acls());
+  EXPECT_FALSE(loader.image()->acls.empty());
   commit({RemoveAccessControlEntryRecord{other}});
-  EXPECT_FALSE(loader.image()->has_acls());
+  EXPECT_TRUE(loader.image()->acls.empty());
   EXPECT_TRUE(failures.empty());
 }
 
