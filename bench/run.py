@@ -13,6 +13,7 @@ import compaction
 import contenders
 import failover
 import group_costs
+import reassignment
 import report
 import restart
 import transactions
@@ -64,6 +65,7 @@ ROWS = (
     Row("group-growth", 1, group_costs.growth, 10_000, 100, cold=True, has_floor=False, has_kafka=False),
     Row("transactions", 3, transactions.cost_and_latency, 200, 5, has_floor=False),
     Row("failover", 3, failover.gaps, 0, 0, has_floor=False, needs_warm_up=False),
+    Row("reassignment", 3, reassignment.cost, 25, 1, has_floor=False),
     Row("start", 1, workloads.start, 0, 0, cold=True),
     Row("memory", 1, workloads.memory, 3, 0, cold=True),
     Row("restart", 1, restart.after_kill, 310, 3, cold=True, has_floor=False),

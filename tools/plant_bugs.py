@@ -39,7 +39,8 @@ SIMULATIONS = (
             "coordinator/group/offsets",
         ),
     ),
-    Simulation("sim_cluster", "-Faults.*:Groups.*:Transactions.*"),
+    Simulation("sim_cluster", "Reassignments.*", ("controller/leadership",)),
+    Simulation("sim_cluster", "-Reassignments.*:Faults.*:Groups.*:Transactions.*"),
 )
 
 
@@ -270,6 +271,14 @@ BUGS = (
         "coordinator/group/offsets.cc",
         "if (commit && !vanished(partition.topic, own->second))",
         "if (!vanished(partition.topic, own->second))",
+    ),
+    Bug(
+        "reassignment-does-not-wait-for-new-replicas",
+        "controller/leadership.cc",
+        "void Leadership::end_reassignment(Partition& partition) {",
+        "void Leadership::end_reassignment(Partition& partition) {"
+        "for (const NodeId added : without(partition.adding_replicas, partition.isr))"
+        "partition.isr.push_back(added);",
     ),
 )
 

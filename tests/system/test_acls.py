@@ -277,7 +277,7 @@ def on_broker(topic_id, hidden_id, cluster_id):
     yield request("UnregisterController", 0, controller_id=9)
     yield request("AddRaftVoter", 0, cluster_id="another", voter_id=9, voter_directory_id=NOWHERE)
     yield request("RemoveRaftVoter", 0, cluster_id=cluster_id, voter_id=9, voter_directory_id=NOWHERE)
-    yield request("ApiVersions", 3, client_software_name="test", client_software_version="1")
+    yield request("ApiVersions", 2)
     yield request("SaslHandshake", 1, mechanism="PLAIN")
     yield request("SaslAuthenticate", 2, auth_bytes=b"")
 
@@ -335,7 +335,7 @@ NAMES = ("name", "topic", "topic_name", "group_id", "key", "transactional_id", "
 
 
 def gist(part, path=""):
-    """What a response shows of who may do what: the names in it, their errors, and the authorized operations."""
+    """What a response shows of who may do what: its names, their errors, and the authorized operations."""
     if isinstance(part, list):
         return [fact for each in part for fact in gist(each, path)]
     if not isinstance(part, dict):

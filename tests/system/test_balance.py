@@ -11,6 +11,7 @@ from harness.cluster import combined, separate
 from harness.groups import Group
 from harness.node import Kind, Role
 from harness.programs import kafka_tool, run, skidway_binary
+from harness.rolling import finish_and_audit, wait_for_new_orders
 from harness.wire import Code
 
 OFFSETS = "__consumer_offsets"
@@ -48,13 +49,6 @@ def wait_for_replicas(cluster, topic, count):
         return {(len(each.replica_nodes), len(each.isr_nodes)) for each in cluster.partitions(topic)}
 
     cluster.wait_for(f"{count} replicas of {topic}", lambda: reached() == {(count, count)})
-
-
-def finish_and_audit(cluster, producer):
-    wait_for_orders(cluster, producer, 1000)
-    producer.finish()
-    assert not producer.failures
-    assert len(orders.audit(cluster.bootstrap, producer.acknowledged)) == producer.sent
 
 
 @pytest.mark.skidway_only
@@ -95,6 +89,7 @@ def test_one_node_grows_to_four_balances_and_loses_one_again(start_cluster):
         ]
         assert all(1 not in each.replica_nodes for each in all_partitions(cluster))
         assert sorted(cluster.voters()) == [2, 3]
+        wait_for_new_orders(cluster, producer)
         finish_and_audit(cluster, producer)
     assert Group(cluster, "audit-trail").offsets() == {("lone", 0): 7}
 
@@ -123,6 +118,7 @@ def test_a_run_is_throttled_can_be_stopped_and_outlasts_its_controller(start_clu
         assert balance(cluster, "--throttle", 100_000_000)["running"]
         cluster.wait_for("the end of the run", lambda: not balance(cluster)["running"])
         assert [load["replicas"] for load in balance(cluster)["brokers"]] == [9] * 4
+        wait_for_new_orders(cluster, producer)
         finish_and_audit(cluster, producer)
 
 
@@ -163,6 +159,7 @@ def test_continuous_balancing_drain_replica_count_and_a_dead_broker(start_cluste
         wait_for_replicas(cluster, orders.TOPIC, 1)
         still_leading = skidway(cluster, "cluster", "drain", 2, check=False)
         assert still_leading.returncode == 1 and "still leads" in still_leading.stdout
+        wait_for_new_orders(cluster, producer)
         finish_and_audit(cluster, producer)
 
 
@@ -220,4 +217,5 @@ def test_the_balancer_moves_replicas_to_and_from_a_kafka_broker(start_cluster):
         skidway(cluster, "topic", "alter", orders.TOPIC, "--replication-factor", 2, "--yes")
         kafka.stop()
         skidway(cluster, "cluster", "decommission", kafka.id, "--yes")
+        wait_for_new_orders(cluster, producer)
         finish_and_audit(cluster, producer)
