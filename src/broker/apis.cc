@@ -189,7 +189,7 @@ constexpr std::array table{
     row<protocol::AlterPartitionReassignmentsRequest, By::forwarding, By::controller, Needs::own_rule>(),
     row<protocol::ListPartitionReassignmentsRequest, By::forwarding, By::controller, Needs::describe>(),
     row<protocol::OffsetDeleteRequest, By::handler, By::nobody, Needs::own_rule>(),
-    row<protocol::DescribeUserScramCredentialsRequest, By::handler, By::handler, Needs::describe>(),
+    row<protocol::DescribeUserScramCredentialsRequest, By::handler, By::handler, Needs::own_rule>(),
     row<protocol::AlterUserScramCredentialsRequest, By::forwarding, By::controller, Needs::own_rule>(),
     row<protocol::VoteRequest, By::nobody, By::quorum, Needs::cluster_action>(),
     row<protocol::BeginQuorumEpochRequest, By::nobody, By::quorum, Needs::cluster_action>(),

@@ -216,7 +216,7 @@ def on_broker(topic_id, hidden_id, cluster_id):
     )
     yield request("AddOffsetsToTxn", 3, **producer, group_id="ours")
     yield request("AddOffsetsToTxn", 3, **producer, group_id="hidden")
-    yield request("TxnOffsetCommit", 3, **producer, group_id="ours", topics=indexed)
+    yield request("TxnOffsetCommit", 3, **producer, group_id="ours", topics=indexed[::2])
     yield request("EndTxn", 3, **producer)
     yield request("WriteTxnMarkers", 1, markers=[{"producer_id": 1, "topics": [indexes[1]]}])
     yield request("DescribeTransactions", 0, transactional_ids=groups)
@@ -230,6 +230,7 @@ def on_broker(topic_id, hidden_id, cluster_id):
     yield request(
         "CreatePartitions",
         3,
+        timeout_ms=5000,
         validate_only=True,
         topics=[{"name": name, "count": 2, "assignments": None} for name in names],
     )
@@ -307,12 +308,19 @@ def on_controller():
     )
     for api, version in (
         ("BrokerHeartbeat", 1),
-        ("AlterPartition", 3),
         ("AllocateProducerIds", 0),
         ("AssignReplicasToDirs", 0),
     ):
         yield request(api, version, **stale)
-    yield request("Envelope", 0, request_data=b"", request_principal=b"", client_host_address=b"")
+    yield request("AlterPartition", 3, **stale, topics=[{"topic_id": NOWHERE, "partitions": [{}]}])
+    api_versions = struct.pack(">hhih", 18, 0, 1, -1)
+    yield request(
+        "Envelope",
+        0,
+        request_data=api_versions,
+        request_principal=b"\0\0\5User\2x\0\0",
+        client_host_address=bytes(4),
+    )
     yield request("DescribeCluster", 1, endpoint_type=2)
     yield request(
         "DescribeConfigs",
@@ -348,7 +356,7 @@ def gist(part, path=""):
     ]
     ignored = ("configs", "supported_features", "finalized_features", "nodes", "brokers")
     inner = [fact for key, value in part.items() if key not in ignored for fact in gist(value, path)]
-    return sorted(facts + inner) or ([(path, "listed", 0)] if path else [])
+    return sorted(facts + inner) or [(path, "listed", 0) for name in NAMES if part.get(name)]
 
 
 def answers_of(cluster, users):

@@ -8,6 +8,7 @@
 #include "protocol/messages/create_acls_request.h"
 #include "protocol/messages/delete_acls_request.h"
 #include "protocol/messages/describe_configs_request.h"
+#include "protocol/messages/describe_user_scram_credentials_request.h"
 #include "protocol/messages/incremental_alter_configs_request.h"
 
 namespace skidway::broker {
@@ -89,6 +90,16 @@ bool permit(const Access& access, Exchange<DeleteAclsRequest>& exchange) {
     }
   });
   return true;
+}
+
+template <>
+bool permit(const Access& access, Exchange<DescribeUserScramCredentialsRequest>& exchange) {
+  if (access.demand(Operation::describe, Resource::cluster)) return true;
+  auto refusal = with_error(DescribeUserScramCredentialsResponse(), ErrorCode::cluster_authorization_failed);
+  for (size_t i = 0; exchange.request.users && i < exchange.request.users->size(); ++i)
+    refusal.results.push_back({(*exchange.request.users)[i].name, refusal.error_code, denial_message});
+  exchange.reply(refusal);
+  return false;
 }
 
 template <>
