@@ -36,7 +36,8 @@ bool speaks_of_secrets(std::string_view text) {
 // stray backslash has drawn the next line.
 bool is_harmless(const config::Setting* setting, std::string_view value) {
   return setting != nullptr && !setting->sensitive() && setting->effect != config::Effect::refused &&
-         !setting->key.starts_with("sasl.") && !setting->key.starts_with("ssl.") && !speaks_of_secrets(value);
+         !setting->key.starts_with("sasl.") && !setting->key.starts_with("ssl.") &&
+         !speaks_of_secrets(value) && !value.contains("ssl.") && !value.contains("sasl.");
 }
 
 // An unknown key is only counted, since it may itself be a piece of a secret that spans lines.

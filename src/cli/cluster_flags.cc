@@ -105,6 +105,7 @@ void add_quorum_commands(Commands& commands, CLI::App& cluster) {
       .add_option("--from", recovery.from,
                   "Another node's metadata.log.dir, or a copy of it; may be repeated")
       ->check(not_empty());
+  recover.add_option("--lost", recovery.lost, "The brokers whose disks are gone, as 1,2")->delimiter(',');
   recover.add_flag("--dry-run", recovery.dry_run, "Only compare the copies, and say what may be lost");
   recover.add_flag("--json", tool.json, "Print JSON");
   commands.add_yes(recover);

@@ -138,7 +138,15 @@ Task<Result<>> add(Brokers& brokers, ToolOptions tool, ControllerOptions options
     const Result<QuorumView> view = co_await view_quorum(brokers);
     if (!view) co_return std::unexpected(view.error());
     if (view->is_static()) co_return static_quorum();
-    if (view->voter(id) != nullptr) {
+    if (const Replica* voter = view->voter(id)) {
+      const Replica* twin = view->live_observer(id);
+      if (!view->is_up(*voter) && twin != nullptr &&
+          twin->replica_directory_id != voter->replica_directory_id) {
+        co_return fail(Failure::in_use,
+                       "the voter {0} is another directory than the one that node {0} runs with. Run "
+                       "`skidway cluster remove-controller {0}` first",
+                       id);
+      }
       const std::string sentence = fmt::format("Controller {} is a voter {}.", id, asked ? "now" : "already");
       co_return co_await report_voters(brokers, tool.json, asked, sentence);
     }

@@ -26,6 +26,7 @@ runtime::Task<Result<>> take_vote(Brokers& brokers, NodeId id);
 struct RecoverOptions {
   std::string file;
   std::vector<std::string> from;
+  std::vector<int32_t> lost;
   bool dry_run = false;
 };
 // Offline. Of `tool` it uses only --json and --yes.

@@ -87,8 +87,8 @@ void examine_brokers(const Survey& survey, Findings& findings) {
          "broker-down",
          fmt::format("Broker {} is down, or cannot reach the controllers", id),
          fmt::format("Start it, or see its log. If it is gone for good, start an empty node with its "
-                     "id, or run `skidway cluster decommission {}`",
-                     id),
+                     "id, or run `skidway cluster {}`",
+                     survey.broker(id) != nullptr ? fmt::format("decommission {}", id) : "balance --execute"),
          {id.to_string()}});
   }
 }
@@ -118,9 +118,9 @@ void examine_quorum(const Survey& survey, Findings& findings) {
       findings.push_back(
           {true,
            "voter-behind",
-           fmt::format("Voter {} runs with a new metadata directory, and does not vote yet", voter.id),
-           "A skidway quorum takes it back once it has caught up. Under Kafka's controllers, remove the old "
-           "voter and add the new one",
+           fmt::format("Voter {} runs with another metadata directory, and does not vote", voter.id),
+           "A skidway quorum takes a fresh directory once it has caught up. If this lasts, run `skidway "
+           "cluster remove-controller` and then `add-controller` for it",
            {voters.back()}});
       continue;
     }

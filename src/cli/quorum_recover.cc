@@ -76,10 +76,12 @@ std::vector<std::string> risks_of(const QuorumRecovery& recovery) {
       fmt::format(
           "Whatever the quorum decided from offset {} on is lost: topics that were created or deleted, "
           "settings, and moves of replicas. A broker keeps the records of such a topic in folders that end "
-          "in -stray. A shorter retention that was in force before applies again.",
+          "in -stray. A retention or cleanup.policy that was in force before applies again, and may delete "
+          "records at once.",
           best.end.offset),
       "A partition with several replicas has no leader until all of them are up, empty or not. Then the most "
-      "complete one leads. Records that were only on lost disks are lost."};
+      "complete one leads. In a topic that allows unclean elections, the first to be up leads instead. "
+      "Records that were only on lost disks are lost."};
   if (const std::vector<NodeId> unheard = recovery.unheard_nodes(); !unheard.empty()) {
     risks.push_back(
         fmt::format("These nodes' copies were not compared, and may be newer: {}. Give those that "
@@ -125,6 +127,14 @@ Result<> recover_quorum(const ToolOptions& tool, const RecoverOptions& options) 
 
   SKIDWAY_TRY(print(tool.json ? plan_as_json(recovery).line() : plan_as_text(recovery, settings.node_id)));
   if (options.dry_run) return {};
+  std::vector<NodeId> missing = recovery.unheard_brokers();
+  std::erase_if(missing, [&](NodeId id) { return std::ranges::count(options.lost, id.value) > 0; });
+  if (!missing.empty()) {
+    return fail(Failure::invalid,
+                "without the copies of brokers {0}, an outdated retention could delete their records. Give "
+                "each copy with --from, or, only if their disks are gone, add --lost {0}",
+                ids_as_text(missing));
+  }
   SKIDWAY_TRY(confirm(fmt::format("rebuild the quorum on node {}", settings.node_id), tool.yes));
   SKIDWAY_TRY(recovery.run(loop.random(), loop.wall_time_ms()));
   if (tool.json) return print(Json::object({{"voters", ids_as_json({settings.node_id})}}).line());

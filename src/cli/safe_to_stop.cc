@@ -89,7 +89,8 @@ Reasons reasons_not_to_stop(const Survey& survey, NodeId node) {
   if (const auto reason = reason_of_quorum(survey.quorum, node)) reasons.push_back(*reason);
   std::vector<std::string> lone, offline, never_enough, below_minimum, unknown;
   for (const Survey::Partition& each : survey.partitions) {
-    if (!holds(each, node)) continue;
+    const bool only_being_added = std::ranges::count(each.adding, node) > std::ranges::count(each.isr, node);
+    if (!holds(each, node) || only_being_added) continue;
     // A broker that is gone stays in the ISRs until that is noticed.
     const size_t left = std::ranges::count_if(each.isr, [&](NodeId id) {
       return id != node && survey.broker(id) != nullptr && survey.broker(id)->answers();

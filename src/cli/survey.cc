@@ -155,7 +155,7 @@ class Surveyor {
 
     for (auto& [name, partition] : partitions_) {
       if (const auto minimum = min_isrs_.find(name.topic); minimum != min_isrs_.end())
-        partition.min_isr = std::min(minimum->second, partition.replicas.size());
+        partition.min_isr = std::min(minimum->second, partition.isr.size() + partition.missing().size());
       survey_.partitions.push_back(std::move(partition));
     }
     co_return std::move(survey_);

@@ -69,7 +69,8 @@ struct Survey {
     std::vector<NodeId> replicas;
     // Those on which all brokers that know this epoch agree.
     std::vector<NodeId> isr;
-    // Capped at the number of replicas. Nothing if the topic's settings could not be read.
+    // Capped at the number of replicas, without those that are still being copied. Nothing if the topic's
+    // settings could not be read.
     std::optional<size_t> min_isr;
     // While it is being reassigned.
     std::vector<NodeId> adding, removing;

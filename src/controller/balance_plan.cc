@@ -1,6 +1,7 @@
 #include "controller/balance_plan.h"
 
 #include "controller/evening.h"
+#include "controller/leadership.h"
 
 namespace skidway::controller {
 namespace {
@@ -74,7 +75,7 @@ class Planner {
       if (item.bytes <= site.room && (!best || burden(number) < burden(*best))) best = number;
     }
     if (!best && full)
-      hinder("broker {} lacks the disk space for {}-{}", *full, item.topic->name, item.index);
+      hinder("broker {} lacks the disk space for {}-{}, or is cordoned", *full, item.topic->name, item.index);
     return best;
   }
 
@@ -124,8 +125,9 @@ class Planner {
     if (item.sites != before) return true;
     for (const NodeId member :
          partition.is_reassigning() ? partition.target_replicas() : std::vector<NodeId>()) {
-      if (!image_.is_active(member))
-        hinder("the move of {}-{} waits for broker {}, which is down", item.topic->name, item.index, member);
+      if (!partition.in_isr(member) && !can_serve(image_, partition, member))
+        hinder("the move of {}-{} waits for broker {}, which is down or has lost that directory",
+               item.topic->name, item.index, member);
     }
     return false;
   }
@@ -141,7 +143,7 @@ class Planner {
 bool has_necessary_moves(const Image& image) {
   size_t staying = 0;
   for (const auto& [id, broker] : image.brokers) staying += is_leaving(&broker) ? 0 : 1;
-  if (image.brokers.size() < 2) return false;
+
   for (const auto& [name, topic] : image.topics) {
     for (const auto& [index, partition] : topic.partitions) {
       if (partition.wanted_replicas == 0 && staying == image.brokers.size()) continue;

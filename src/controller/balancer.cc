@@ -196,11 +196,13 @@ Task<> Balancer::round() {
   const std::set<NodeId> silent = std::exchange(awaited_, {});
   const Image image = term_.image();
   const bool running = is_running();
-  BalancePlan current = co_await plan(image, running ? std::optional(of_a_run) : std::nullopt);
-  if (!silent.empty())
+  // What is necessary does not wait for sizes.
+  BalancePlan current =
+      co_await plan(image, running && silent.empty() ? std::optional(of_a_run) : std::nullopt);
+  if (!silent.empty() && !current.obstacle)
     current.obstacle = fmt::format("broker {} has not reported its sizes", *silent.begin());
 
-  if (!silent.empty() || image.brokers != term_.image().brokers || running != is_running()) {
+  if (image.brokers != term_.image().brokers || running != is_running()) {
     look_in(round_interval);
   } else {
     act_on(current, running);

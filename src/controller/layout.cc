@@ -1,5 +1,7 @@
 #include "controller/layout.h"
 
+#include "controller/placement.h"
+
 namespace skidway::controller {
 
 Layout::Layout(const metadata::Image& image, const Survey& survey) : survey_(survey) {
@@ -20,7 +22,8 @@ Layout::Layout(const metadata::Image& image, const Survey& survey) : survey_(sur
 
   for (Site& site : sites_) {
     const auto use = survey.find(site.id);
-    if (use == survey.end()) continue;
+    if (site.registration != nullptr && is_cordoned(*site.registration)) site.room = -1;
+    if (use == survey.end() || site.room < 0) continue;
     // It keeps a tenth of its disks free, or half of what is free if that is less.
     const int64_t free = use->second->free_bytes;
     site.room = free - std::min(use->second->total_bytes / 10, free / 2);

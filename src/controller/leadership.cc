@@ -118,10 +118,12 @@ void Leadership::elect(Partition& partition) {
   if (partition.leader.known() && partition.isr.empty()) set_isr(partition, {partition.leader});
 }
 
-void Leadership::elect_uncleanly(int32_t index, Partition& partition) {
+void Leadership::elect_uncleanly(int32_t index, Partition& partition, bool on_request) {
+  std::vector<NodeId> candidates = without(partition.replicas, partition.adding_replicas);
+  if (on_request) std::ranges::copy(partition.adding_replicas, std::back_inserter(candidates));
   const auto found = std::ranges::find_if(
-      partition.replicas, [&](NodeId replica) { return can_serve(draft_.image(), partition, replica); });
-  if (found == partition.replicas.end()) return;
+      candidates, [&](NodeId replica) { return can_serve(draft_.image(), partition, replica); });
+  if (found == candidates.end()) return;
   crown(partition, *found);
   draft_.note("elected broker {} for {}-{} from outside the ISR: acknowledged records may be lost", *found,
               name_, index);

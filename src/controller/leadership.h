@@ -37,8 +37,9 @@ class Leadership {
   // Keeps a leader that can go on, and otherwise takes the first replica that is safe, or none. A drained
   // broker leads only if no other can.
   void elect(metadata::Partition& partition);
-  // Gives up the records that the first replica which can serve lacks.
-  void elect_uncleanly(int32_t index, metadata::Partition& partition);
+  // Gives up the records that the first replica which can serve lacks. One that is being added may hold next
+  // to nothing, so it is taken only on request, and last.
+  void elect_uncleanly(int32_t index, metadata::Partition& partition, bool on_request = false);
   // Makes a replica from outside the ISR the leader, and its only member.
   static void crown(metadata::Partition& partition, NodeId replica);
   bool allows_unclean_election() { return settings().unclean_leader_election_enable; }

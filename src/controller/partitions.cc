@@ -103,7 +103,7 @@ ErrorCode assign_directory(Draft& draft, NodeId broker, Uuid topic_id, int32_t i
   return ErrorCode::none;
 }
 
-Verdict<> elect(Draft& draft, const Topic* topic, int32_t index, int8_t type) {
+Verdict<> elect(Draft& draft, const Topic* topic, int32_t index, int8_t type, bool on_request = false) {
   if (topic == nullptr || topic->partition(index) == nullptr) {
     return refuse(ErrorCode::unknown_topic_or_partition, "There is no such partition.");
   }
@@ -123,7 +123,7 @@ Verdict<> elect(Draft& draft, const Topic* topic, int32_t index, int8_t type) {
   } else {
     if (wanted.leader.known()) return refuse(ErrorCode::election_not_needed, "The partition has a leader.");
     leadership.elect(wanted);
-    if (!wanted.leader.known()) leadership.elect_uncleanly(index, wanted);
+    if (!wanted.leader.known()) leadership.elect_uncleanly(index, wanted, on_request);
     if (!wanted.leader.known())
       return refuse(ErrorCode::eligible_leaders_not_available, "No replica is online.");
   }
@@ -267,7 +267,7 @@ protocol::ElectLeadersResponse decide(Draft& draft, const protocol::ElectLeaders
     response.replica_election_results.push_back({.topic = name});
     for (const int32_t index : indexes) {
       protocol::ElectLeadersResponse::PartitionResult result{.partition_id = index};
-      report(result, elect(draft, before.topic(name), index, request.election_type));
+      report(result, elect(draft, before.topic(name), index, request.election_type, true));
       if (!request.topic_partitions && result.error_code == ErrorCode::election_not_needed) continue;
       response.replica_election_results.back().partition_result.push_back(std::move(result));
     }

@@ -3,7 +3,6 @@
 #include <map>
 
 namespace skidway::controller {
-namespace {
 
 bool is_cordoned(const metadata::Broker& broker) {
   return broker.cordoned_directories && !broker.directories.empty() &&
@@ -11,8 +10,6 @@ bool is_cordoned(const metadata::Broker& broker) {
            return std::ranges::count(*broker.cordoned_directories, directory) > 0;
          });
 }
-
-}  // namespace
 
 Placement::Placement(const metadata::Image& image) {
   std::map<std::string, size_t> rack_sizes;

@@ -13,6 +13,9 @@
 
 namespace skidway::controller {
 
+// It wants no new replicas.
+bool is_cordoned(const metadata::Broker& broker);
+
 class Placement {
  public:
   explicit Placement(const metadata::Image& image);

@@ -17,6 +17,28 @@ namespace {
 constexpr int32_t epoch_leap = 1'000'000;
 constexpr int64_t producer_id_leap = 1'000'000'000;
 
+// An earlier recovery may have left no trace in the copies that this one has. So each also leaps to what the
+// time of day gives.
+struct Floors {
+  explicit Floors(int64_t wall_time_ms)
+      : minutes(std::clamp<int64_t>((wall_time_ms - start_of_2025_ms) / 60'000, 0, 50'000'000)) {}
+  int32_t epoch_after(int32_t epoch) const {
+    return std::max(epoch + epoch_leap, static_cast<int32_t>(16 * minutes));
+  }
+
+  static constexpr int64_t start_of_2025_ms = 1'735'689'600'000;
+  int64_t minutes;
+};
+
+std::string folder_before(const raft::Files& files, raft::LogEnd snapshot) {
+  return fmt::format("{}/before-recovery-{}", files.folder(), snapshot.offset.value / offsets_per_recovery);
+}
+
+// Says where the copy ended that the snapshot was made of.
+std::string source_file(const raft::Files& files, raft::LogEnd snapshot) {
+  return folder_before(files, snapshot) + "/source";
+}
+
 // Replays a copy for as far as it makes sense.
 class CopyReader {
  public:
@@ -91,12 +113,20 @@ Result<MetadataCopy> read_copy(runtime::Disk& disk, const std::string& directory
   if (copy.cluster_id.empty() || !absl::SimpleAtoi(meta["node.id"], &copy.node_id.value))
     return fail(Failure::corrupt, "{} is damaged: restore it, with cluster.id and node.id", meta_path);
   CopyReader(disk, copy).read();
+  copy.worth = copy.end;
+  const std::string source = source_file(raft::Files(disk, directory), copy.end);
+  if (copy.end.offset.value % offsets_per_recovery != 0 || !disk.exists(source)) return copy;
+  config::Properties end = SKIDWAY_TRY(config::read_properties(disk, source));
+  if (!absl::SimpleAtoi(end["epoch"], &copy.worth.epoch.value) ||
+      !absl::SimpleAtoi(end["offset"], &copy.worth.offset.value))
+    return fail(Failure::corrupt, "{} is damaged: delete it", source);
   return copy;
 }
 
-Result<metadata::Image> without_trust(const metadata::Image& old) {
+Result<metadata::Image> without_trust(const metadata::Image& old, Floors floors) {
   metadata::Image image = old;
-  image.next_producer_id = old.next_producer_id + producer_id_leap;
+  image.next_producer_id =
+      std::max(old.next_producer_id + producer_id_leap, ProducerId(floors.minutes * producer_id_leap));
   for (const auto& [id, broker] : old.brokers) image.brokers.edit(id)->fenced = true;
   for (const auto& [name, topic] : old.topics) {
     for (const auto& [index, before] : topic.partitions) {
@@ -105,8 +135,8 @@ Result<metadata::Image> without_trust(const metadata::Image& old) {
                     index);
       metadata::Partition& partition = *image.topics.edit(name)->partitions.edit(index);
       partition.leader = NodeId();
-      partition.leader_epoch = before.leader_epoch + epoch_leap;
-      partition.partition_epoch += epoch_leap;
+      partition.leader_epoch = LeaderEpoch(floors.epoch_after(before.leader_epoch.value));
+      partition.partition_epoch = floors.epoch_after(before.partition_epoch);
       // A sole replica is the most complete one.
       partition.isr = before.replicas.size() == 1 ? before.replicas : std::vector<NodeId>();
       partition.elr.clear();
@@ -118,9 +148,7 @@ Result<metadata::Image> without_trust(const metadata::Image& old) {
 
 // They may be damaged, which would stop the start, and somebody may yet want to read them.
 Result<> move_old_log_aside(runtime::Disk& disk, const raft::Files& files, raft::LogEnd snapshot) {
-  const std::string aside =
-      fmt::format("{}/before-recovery-{}", files.folder(), snapshot.offset.value / offsets_per_recovery);
-  SKIDWAY_TRY(disk.make_directories(aside));
+  const std::string aside = folder_before(files, snapshot);
   for (const auto& [name, is_directory] : SKIDWAY_TRY(disk.list(files.folder()))) {
     const std::string path = files.folder() + "/" + name;
     const bool is_of_log = name.starts_with('0') || path == log::epochs_file(files.folder());
@@ -156,7 +184,7 @@ Result<QuorumRecovery> QuorumRecovery::plan(runtime::Disk& disk, const config::S
         copy.directory, copy.cluster_id, copies.front().directory, copies.front().cluster_id);
   }
   // As in an election: the log that is ahead by this measure holds all that the others know to be committed.
-  std::ranges::stable_sort(copies, std::greater(), &MetadataCopy::end);
+  std::ranges::stable_sort(copies, std::greater(), &MetadataCopy::worth);
   if (copies.empty() || copies.front().image.metadata_version() == 0) {
     const auto damaged =
         std::ranges::find_if(copies, [](const MetadataCopy& copy) { return !copy.damage.empty(); });
@@ -179,9 +207,16 @@ std::vector<NodeId> QuorumRecovery::unheard_nodes() const {
   return {nodes.begin(), nodes.end()};
 }
 
+std::vector<NodeId> QuorumRecovery::unheard_brokers() const {
+  std::vector<NodeId> brokers = unheard_nodes();
+  std::erase_if(brokers, [this](NodeId id) { return copies_.front().image.broker(id) == nullptr; });
+  return brokers;
+}
+
 Result<> QuorumRecovery::run(runtime::Random& random, int64_t wall_time_ms) {
   const MetadataCopy& best = copies_.front();
-  raft::LogEnd id;
+  const Floors floors(wall_time_ms);
+  raft::LogEnd id{.offset = Offset(floors.minutes * offsets_per_recovery)};
   for (const MetadataCopy& copy : copies_) {
     id.epoch = std::max({id.epoch, copy.end.epoch, copy.promised_epoch});
     id.offset = std::max(id.offset,
@@ -189,8 +224,9 @@ Result<> QuorumRecovery::run(runtime::Random& random, int64_t wall_time_ms) {
   }
   if (id.epoch.value > INT32_MAX - 2 * epoch_leap)
     return fail(Failure::unsupported, "the quorum's epoch leaves no room for another recovery");
-  id.epoch = id.epoch + epoch_leap;
-  const std::vector<Bytes> records = metadata::snapshot_records(SKIDWAY_TRY(without_trust(best.image)));
+  id.epoch = LeaderEpoch(floors.epoch_after(id.epoch.value));
+  const std::vector<Bytes> records =
+      metadata::snapshot_records(SKIDWAY_TRY(without_trust(best.image, floors)));
 
   // An empty node must not vote, nor begin a log, should this end before the snapshot is there.
   SKIDWAY_TRY(storage_.format(
@@ -201,6 +237,9 @@ Result<> QuorumRecovery::run(runtime::Random& random, int64_t wall_time_ms) {
     membership.voters.voters[0].endpoints = before->endpoints;
 
   const raft::Files files(*disk_, settings_.metadata_log_dir);
+  SKIDWAY_TRY(disk_->make_directories(folder_before(files, id)));
+  const std::string source = fmt::format("epoch={}\noffset={}\n", best.worth.epoch, best.worth.offset);
+  SKIDWAY_TRY(disk_->replace_file(source_file(files, id), as_bytes(source)));
   SKIDWAY_TRY(files.write_snapshot(id, raft::encode_snapshot({records, membership}, wall_time_ms, id.epoch)));
   SKIDWAY_TRY(move_old_log_aside(*disk_, files, id));
   SKIDWAY_TRY(files.write_promise({id.epoch}, membership));

@@ -20,11 +20,11 @@
 
 namespace skidway::node {
 
-// Each recovery goes on from the next multiple of this.
-constexpr int64_t offsets_per_recovery = 1'000'000'000'000;
+// Each recovery goes on from a later multiple of this.
+constexpr int64_t offsets_per_recovery = 100'000'000'000;
 
-// How often the quorum had been rebuilt by the time of the image.
-inline int64_t recoveries_in(const metadata::Image& image) {
+// The number of the last recovery before the image, or 0. Numbers rise, with gaps.
+inline int64_t recovery_of(const metadata::Image& image) {
   return (image.offset.value + 1) / offsets_per_recovery;
 }
 
@@ -33,6 +33,8 @@ struct MetadataCopy {
   std::string cluster_id;
   NodeId node_id;
   raft::LogEnd end;
+  // How much it knows. That is `end`, unless it is the work of a recovery and has yet to lead.
+  raft::LogEnd worth;
   LeaderEpoch promised_epoch{0};
   int64_t last_record_ms = -1;
   std::string damage;     // Why it could be read no further, if it could not.
@@ -51,6 +53,9 @@ class QuorumRecovery {
   const std::vector<MetadataCopy>& copies() const { return copies_; }
   // The nodes that the best copy knows of, and whose own copy was not given.
   std::vector<NodeId> unheard_nodes() const;
+
+  // Those of them that are brokers. Each may hold records under a setting that the best copy lacks.
+  std::vector<NodeId> unheard_brokers() const;
 
   // After a crash the node has either the old log or the new one, and this can be planned and run again.
   Result<> run(runtime::Random& random, int64_t wall_time_ms);

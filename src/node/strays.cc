@@ -16,8 +16,8 @@ bool is_assigned(const metadata::Image& image, NodeId broker, const TopicPartiti
 
 Result<> keep_strays(runtime::Disk& disk, const Logger& logger, const std::string& directory, NodeId broker,
                      const metadata::Image& image) {
-  if (recoveries_in(image) == 0) return {};
-  const std::string mark = fmt::format("{}/seen-recovery-{}", directory, recoveries_in(image));
+  if (recovery_of(image) == 0) return {};
+  const std::string mark = fmt::format("{}/seen-recovery-{}", directory, recovery_of(image));
   if (disk.exists(mark)) return {};
   for (const auto& [name, is_directory] : SKIDWAY_TRY(disk.list(directory))) {
     const std::optional<TopicPartition> partition = log::partition_named(name);
@@ -35,7 +35,7 @@ Result<> keep_strays(runtime::Disk& disk, const Logger& logger, const std::strin
 
 std::optional<TopicPartition> find_stray(NodeId broker, const metadata::Image& before,
                                          const metadata::Image& after) {
-  if (recoveries_in(after) == recoveries_in(before)) return std::nullopt;
+  if (recovery_of(after) == recovery_of(before)) return std::nullopt;
   for (const auto& [name, topic] : before.topics) {
     for (const auto& [index, partition] : topic.partitions) {
       if (partition.has_replica(broker) && !is_assigned(after, broker, {name, index}, topic.id))

@@ -21,8 +21,14 @@ Ruling<VoterSet> if_alive(VoterSet voters, const Progress& progress, Instant ask
 }  // namespace
 
 Ruling<> check_entry(const Voter& voter, const std::string& listener, int16_t kraft_version) {
+  constexpr size_t most_listeners = 32;
+  constexpr size_t longest_name = 255;
   std::set<std::string_view> names;
   for (const auto& [name, endpoint] : voter.endpoints) {
+    if (names.size() == most_listeners || std::max(name.size(), endpoint.host.size()) > longest_name)
+      return object(ErrorCode::invalid_request,
+                    "A voter may have {} listeners, with names and hosts of up to {} bytes.", most_listeners,
+                    longest_name);
     if (name.empty() || endpoint.host.empty() || endpoint.port == 0 || !names.insert(name).second)
       return object(ErrorCode::invalid_request, "Each listener needs a name of its own, a host and a port.");
   }

@@ -107,6 +107,7 @@ def test_a_run_is_throttled_can_be_stopped_and_outlasts_its_controller(start_clu
             cluster.wait_for("moves", lambda: any(move["begun"] for move in balance(cluster)["moves"]))
 
         begin()
+        skidway(cluster, "cluster", "safe-to-stop", newcomer.id)
         assert balance(cluster, "--stop")["cancelled"] > 0
         assert all(newcomer.id not in each.replica_nodes for each in all_partitions(cluster))
 

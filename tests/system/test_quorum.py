@@ -138,6 +138,8 @@ def test_one_node_of_three_rebuilds_the_quorum(start_cluster):
         wipe(*lost)
         survivor.kill()
         files = sorted(survivor.data.rglob("*"))
+        assert "add --lost 1,2" in run(*recover, "--yes").stderr
+        recover += ("--lost", "1,2")
         unconfirmed = run(*recover)
         assert "What may be lost" in unconfirmed.stdout
         assert "add --yes" in unconfirmed.stderr
@@ -165,7 +167,9 @@ def test_a_topic_that_only_a_broker_knows_of_is_never_deleted(start_cluster, wit
     producer_id = cluster.producer_id()
     wipe(*lost)
 
-    sources = ["--from", broker.data] if with_the_brokers_copy else []
+    # Whoever finds the copy only after a first run gets what it holds all the same.
+    assert run("recover", "--config", stale.write_properties(), "--lost", broker.id, "--yes").returncode == 0
+    sources = ["--from", broker.data] if with_the_brokers_copy else ["--lost", broker.id]
     done = run("recover", "--config", stale.write_properties(), *sources, "--yes", "--json")
     plan = json.loads(done.stdout.splitlines()[0])
     assert plan["copies"][0]["node"] == (broker.id if with_the_brokers_copy else stale.id)
@@ -216,6 +220,24 @@ def test_an_empty_controller_recovers_from_a_brokers_copy_and_from_nothing_else(
     cluster.create_topic("new")
     with cluster.connect_to_leader("kept") as connection:
         assert connection.read_values("kept") == [b"precious"]
+
+
+@pytest.mark.skidway_only
+def test_a_voter_that_an_empty_directory_has_displaced_is_told_the_way_back(start_cluster):
+    cluster = start_cluster(combined(Kind.SKIDWAY, 3))
+    node = cluster.nodes[2]
+    node.stop()
+    real = node.data.rename(node.folder / "unmounted")
+    cluster.restart(node)
+    cluster.wait_for_voters(cluster.nodes)
+    wipe(node)
+    real.rename(node.data)
+    cluster.restart(node)
+    adding = ("add-controller", node.id, "--bootstrap-server", cluster.bootstrap)
+    cluster.wait_for("the advice", lambda: "remove-controller 3" in run(*adding).stderr)
+    command(cluster, "remove-controller", node.id, "--yes")
+    command(cluster, "add-controller", node.id)
+    cluster.wait_for_voters(cluster.nodes)
 
 
 def metadata_log_of(node):

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "controller/duties.h"
+#include "controller/reassignment.h"
 #include "metadata/replay.h"
 #include "unit/controller/decisions.h"
 
@@ -161,6 +162,24 @@ TEST_F(Balancing, GrowsOnlyTheTopicsThatWereGivenNoCountAndSpreadsTheirLeaders) 
   EXPECT_EQ(run(std::nullopt), 60);
   EXPECT_EQ(image.partition("lone", 0)->replicas, nodes({1}));
   EXPECT_EQ(unevenness(&Load::leaders), 0);
+}
+
+TEST_F(Balancing, ALoneBrokerShedsTheReplicasOfAnUnregisteredOne) {
+  start_brokers(2);
+  fill("t", 2, 2);
+  ASSERT_EQ(ask(protocol::UnregisterBrokerRequest{NodeId(2)}).error_code, ErrorCode::none);
+  ASSERT_EQ(ask(protocol::SetReplicaCountRequest{"t", 1}).error_code, ErrorCode::none);
+  EXPECT_TRUE(has_necessary_moves(image));
+  run(std::nullopt);
+  EXPECT_EQ(partition().replicas, nodes({1}));
+}
+
+TEST_F(Balancing, GivesACordonedBrokerNothing) {
+  start_brokers(2);
+  fill("t", 12, 1);
+  join(3);
+  image.brokers.edit(NodeId(3))->cordoned_directories = registration(3).log_dirs;
+  EXPECT_EQ(run(), 0);
 }
 
 TEST_F(Balancing, SaysWhyItWaits) {

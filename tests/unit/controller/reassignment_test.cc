@@ -106,6 +106,20 @@ TEST_F(Reassignment, ASecondOneTakesThePlaceOfTheFirst) {
   EXPECT_FALSE(partition().is_reassigning());
 }
 
+TEST_F(Reassignment, AnUncleanElectionTakesANewReplicaOnlyOnRequestAndLast) {
+  ASSERT_EQ(alter({metadata::ConfigResource::topic, "t"}, "unclean.leader.election.enable", "true"),
+            ErrorCode::none);
+  ASSERT_EQ(move_to(nodes({4, 1, 2, 3})), ErrorCode::none);
+  ASSERT_EQ(propose(proposal(nodes({1, 2}))), ErrorCode::none);
+  stop(2);
+  stop(1);
+  EXPECT_EQ(partition().leader, NodeId(3));
+  stop(3);
+  EXPECT_FALSE(partition().leader.known());
+  ASSERT_EQ(elect(1), ErrorCode::none);
+  EXPECT_EQ(partition().leader, NodeId(4));
+}
+
 TEST_F(Reassignment, BadTargetsAreRefused) {
   ASSERT_EQ(set_duty(5, Duty::leaving), ErrorCode::none);
   const metadata::Image before = image;
