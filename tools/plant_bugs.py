@@ -160,8 +160,8 @@ BUGS = (
     Bug(
         "acknowledgement-below-the-least-isr",
         "replication/partition_isr.cc",
-        "return assignment_.isr.size() >= std::min",
-        "return assignment_.isr.size() + 1 >= std::min",
+        "return assignment_.isr.size() >= assignment_.least_isr",
+        "return assignment_.isr.size() + 1 >= assignment_.least_isr",
     ),
     Bug(
         "consumers-read-past-the-high-watermark",

@@ -11,7 +11,6 @@
 namespace skidway::cli {
 namespace {
 
-using protocol::ErrorCode;
 using runtime::Task;
 
 template <class Map>

@@ -24,7 +24,8 @@ bool Partition::in_isr(NodeId broker) const { return std::ranges::count(isr, bro
 
 std::vector<NodeId> Partition::target_replicas() const {
   std::vector<NodeId> target = replicas;
-  std::erase_if(target, [this](NodeId replica) { return std::ranges::count(removing_replicas, replica) > 0; });
+  std::erase_if(target,
+                [this](NodeId replica) { return std::ranges::count(removing_replicas, replica) > 0; });
   return target;
 }
 

@@ -8,15 +8,16 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+from kafka.protocol.api_header import ResponseClassRegistry
 from kafka.protocol.api_message import ApiMessage
 
 from harness import programs
 
 
 @functools.cache
-def _classes(api: str) -> tuple[Any, Any]:
-    """kafka-python finds the response's class by itself, but does not keep it alive."""
+def request_class(api: str) -> Any:
     names = (f"{api}Request", f"{api}Response")
     (jar,) = programs.reference_jars().glob("kafka-clients-*.jar")
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(jar) as archive:
@@ -25,18 +26,14 @@ def _classes(api: str) -> tuple[Any, Any]:
         (package / "__init__.py").touch()
         for name in names:
             (package / f"{name}.json").write_bytes(archive.read(f"common/message/{name}.json"))
-        sys.path.append(folder)
-        try:
-            request, response = (
+        # Otherwise kafka-python's own clients would read their responses with these classes from now on.
+        unregistered = mock.patch.object(ResponseClassRegistry, "register_response_class")
+        with unregistered, mock.patch.object(sys, "path", [*sys.path, folder]):
+            made: list[Any] = [
                 types.new_class(name, (ApiMessage,), {"load_json": package.name}) for name in names
-            )
-        finally:
-            sys.path.remove(folder)
-    return request, response
-
-
-def request_class(api: str) -> Any:
-    return _classes(api)[0]
+            ]
+    made[0].response_class = made[1]
+    return made[0]
 
 
 def _filled(container: Any, fields: Mapping[str, Any]) -> dict[str, Any]:

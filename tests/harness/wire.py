@@ -103,7 +103,13 @@ class Connection:
         self._correlation_id += 1
         request.with_header(self._correlation_id, "harness")
         if request.expect_response():
-            self._awaited.append(request.header)
+            own = getattr(request, "response_class", None)
+            reader = (
+                own[request.header.request_api_version]
+                if own is not None
+                else request.header.get_response_class()
+            )
+            self._awaited.append((request.header, reader))
         return bytes(request.encode(header=True, framed=True))
 
     def send(self, *pipelined: Any) -> None:
@@ -113,10 +119,10 @@ class Connection:
         return self._read(int.from_bytes(self._read(4)))
 
     def receive(self) -> Any:
-        header = self._awaited.popleft()
+        header, reader = self._awaited.popleft()
         frame = self.receive_frame()
         assert int.from_bytes(frame[:4]) == header.correlation_id, "responses came out of order"
-        return header.get_response_class().decode(frame, header=True)
+        return reader.decode(frame, header=True)
 
     def call(self, request: Any) -> Any:
         self.send(request)

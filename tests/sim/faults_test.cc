@@ -2,11 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include <map>
-
 #include "sim/accounts.h"
 #include "sim/nemesis.h"
-#include "sim/seeds.h"
+#include "sim/probes.h"
 #include "sim/workload.h"
 
 namespace skidway::sim {
@@ -17,7 +15,6 @@ constexpr int fewest_faults = 10;
 // Past every time that a clock which had jumped may have given a tombstone.
 constexpr Duration clocks_ahead = 10min;
 
-// Rare branches, by what they log. A run of seeds that never reaches one proves nothing about it.
 constexpr std::string_view probes[] = {
     "Compacted accounts",
     "Cut the metadata log",
@@ -91,16 +88,7 @@ void run_under_faults(World& world) {
 }
 
 TEST(Faults, LoseNothingAndAreFollowedByAWholeCluster) {
-  std::map<std::string_view, std::ptrdiff_t> reached;
-  int seeds = 0;
-  for_each_seed(400, [&](World& world) {
-    run_under_faults(world);
-    ++seeds;
-    for (const std::string_view probe : probes) reached[probe] += world.times_logged(probe);
-  });
-  for (const auto& [probe, count] : reached) {
-    EXPECT_TRUE(count > 0 || seeds < 200) << "no seed reached: " << probe;
-  }
+  for_each_seed_reaching(probes, 400, 200, run_under_faults);
 }
 
 }  // namespace

@@ -2,12 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include <map>
-
 #include "sim/accounts.h"
 #include "sim/nemesis.h"
+#include "sim/probes.h"
 #include "sim/reshuffler.h"
-#include "sim/seeds.h"
 #include "sim/workload.h"
 
 namespace skidway::sim {
@@ -57,18 +55,7 @@ void move_under_faults(World& world) {
   EXPECT_EQ(world.times_logged("loses committed records"), 0);
 }
 
-TEST(Reassignments, LoseNothingUnderFaults) {
-  std::map<std::string_view, std::ptrdiff_t> reached;
-  int seeds = 0;
-  for_each_seed(25, [&](World& world) {
-    move_under_faults(world);
-    ++seeds;
-    for (const std::string_view probe : probes) reached[probe] += world.times_logged(probe);
-  });
-  for (const auto& [probe, count] : reached) {
-    EXPECT_TRUE(count > 0 || seeds < 25) << "no seed reached: " << probe;
-  }
-}
+TEST(Reassignments, LoseNothingUnderFaults) { for_each_seed_reaching(probes, 25, 25, move_under_faults); }
 
 }  // namespace
 }  // namespace skidway::sim

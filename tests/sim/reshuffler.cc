@@ -10,7 +10,6 @@
 namespace skidway::sim {
 namespace {
 
-using protocol::ErrorCode;
 using runtime::Task;
 
 constexpr std::array topics = {payments_topic, payments_topic, "accounts", "events", "__consumer_offsets"};

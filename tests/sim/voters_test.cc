@@ -8,8 +8,8 @@
 #include "protocol/messages/remove_raft_voter_request.h"
 #include "protocol/messages/update_features_request.h"
 #include "sim/nemesis.h"
+#include "sim/probes.h"
 #include "sim/runtime/dying_disk.h"
-#include "sim/seeds.h"
 #include "sim/workload.h"
 
 namespace skidway::sim {
@@ -122,16 +122,7 @@ void change_voters_under_faults(World& world) {
 }
 
 TEST(Voters, ChangeUnderFaultsAndLoseNothing) {
-  std::map<std::string_view, std::ptrdiff_t> reached;
-  int seeds = 0;
-  for_each_seed(40, [&](World& world) {
-    change_voters_under_faults(world);
-    ++seeds;
-    for (const std::string_view probe : probes) reached[probe] += world.times_logged(probe);
-  });
-  for (const auto& [probe, count] : reached) {
-    EXPECT_TRUE(count > 0 || seeds < 40) << "no seed reached: " << probe;
-  }
+  for_each_seed_reaching(probes, 40, 40, change_voters_under_faults);
 }
 
 Result<> recover_on(World& world, Cluster& cluster, int node, runtime::Disk& disk) {

@@ -26,7 +26,7 @@ def test_every_row_gives_figures(tmp_path):
     table, results = bench(tmp_path, "--contenders", "skidway,floor")
     rows = {result["row"] for result in results}
     without_floor = ("produce-java", "failover", "restart", "compaction", "tls")
-    without_floor += ("commits", "rebalance", "group-growth", "transactions")
+    without_floor += ("commits", "rebalance", "group-growth", "transactions", "reassignment")
     names = {"produce", "small", "orders", "start", "memory", *without_floor}
     assert {row.split(",")[0] for row in rows} == names
     with_floor = {result["row"] for result in results if result["contender"] == "floor"}
