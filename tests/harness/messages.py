@@ -32,7 +32,8 @@ def request_class(api: str) -> Any:
             made: list[Any] = [
                 types.new_class(name, (ApiMessage,), {"load_json": package.name}) for name in names
             ]
-    made[0].response_class = made[1]
+            # Each version is a class too, which is made and registered on first use.
+            made[0].response_classes = [made[1][version] for version in range(made[1].max_version + 1)]
     return made[0]
 
 

@@ -103,7 +103,7 @@ class Connection:
         self._correlation_id += 1
         request.with_header(self._correlation_id, "harness")
         if request.expect_response():
-            own = getattr(request, "response_class", None)
+            own = getattr(request, "response_classes", None)
             reader = (
                 own[request.header.request_api_version]
                 if own is not None
