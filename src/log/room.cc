@@ -43,8 +43,10 @@ Result<int64_t> Room::measure(uint64_t unwritten) {
   total_bytes_ = space.total_bytes;
   free_bytes_ = space.free_bytes;
   const auto free = static_cast<int64_t>(space.free_bytes - std::min(unwritten, space.free_bytes));
-  if (free <= threshold(Level::low)) sink_to(free <= threshold(Level::none) ? Level::none : Level::low);
-  return free;
+  // Another loop's promise may be written already, so it is no reason to refuse internal topics.
+  const int64_t unpromised = std::min(free, static_cast<int64_t>(space.free_bytes) - promised_bytes_);
+  if (unpromised <= threshold(Level::low)) sink_to(free <= threshold(Level::none) ? Level::none : Level::low);
+  return unpromised;
 }
 
 void Room::sink_to(Level level) {
@@ -103,12 +105,22 @@ bool Room::give_up_ballast(const std::string& file, uint64_t bytes) {
   return true;
 }
 
+// Only before a measurement, so that loops share nothing while there is plenty of room.
+void RoomMeter::promise() {
+  const auto bytes =
+      static_cast<int64_t>(unwritten_bytes_ - std::exchange(promised_bytes_, unwritten_bytes_));
+  if (bytes == 0) return;
+  room_->count_promised(bytes);
+  loop_.post([room = room_, bytes] { room->count_promised(-bytes); });
+}
+
 bool RoomMeter::admit(size_t bytes, bool internal) {
   const Room::Level refused = internal ? Room::Level::none : Room::Level::low;
   if (room_->level() >= refused) return false;
-  if (std::exchange(turn_, loop_.now()) != loop_.now()) unwritten_bytes_ = 0;
+  if (std::exchange(turn_, loop_.now()) != loop_.now()) unwritten_bytes_ = promised_bytes_ = 0;
   if (least_free_bytes_ <= room_->threshold(refused) || turn_ - measured_at_ > longest_unmeasured) {
     measured_at_ = turn_;
+    promise();
     // A directory that cannot be measured has failed, which is noticed elsewhere.
     least_free_bytes_ = room_->measure(unwritten_bytes_).value_or(0);
     if (room_->level() >= refused) return false;

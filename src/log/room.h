@@ -33,7 +33,9 @@ class Room {
   // The free bytes at which the directory sinks to `level`.
   int64_t threshold(Level level) const;
 
-  // The free bytes, less `unwritten`. It can only lower the level.
+  // Of all loops: what they have admitted, and may not have written yet.
+  void count_promised(int64_t bytes) { promised_bytes_ += bytes; }
+  // The free bytes, less the caller's own `unwritten` or all that is promised. It can only lower the level.
   Result<int64_t> measure(uint64_t unwritten = 0);
   // From time to time, in the pool: measures, makes the ballast whole, and raises the level if it may.
   Result<> tend();
@@ -52,6 +54,7 @@ class Room {
   std::string path_;
   std::atomic<int64_t> wanted_reserve_;
   std::atomic<uint64_t> total_bytes_ = 0, free_bytes_ = 0;
+  std::atomic<int64_t> promised_bytes_ = 0;
   std::atomic<Level> level_ = Level::ample;
 
   // Recursive, since making the ballast's file may itself find no room.
@@ -70,6 +73,8 @@ class RoomMeter {
   bool admit(size_t bytes, bool internal);
 
  private:
+  void promise();
+
   runtime::Loop& loop_;
   std::shared_ptr<Room> room_;
   size_t loops_;
@@ -78,6 +83,8 @@ class RoomMeter {
   // What is appended in a turn reaches the file system only at its end.
   Instant turn_;
   uint64_t unwritten_bytes_ = 0;
+  // Of those, what the room has been told of.
+  uint64_t promised_bytes_ = 0;
 };
 
 }  // namespace skidway::log
